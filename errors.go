@@ -1,0 +1,129 @@
+package payonce
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// The outcomes. Every *Error matches exactly one of these six with errors.Is.
+var (
+	// ErrDeclined is final: no money moved under this key. Ask for another
+	// card, and pass Error.NextAttempt with it.
+	ErrDeclined = errors.New("payonce: declined")
+	// ErrPending means accepted, with the result to come. Use Error.Charge or
+	// Error.Refund, and await the webhook.
+	ErrPending = errors.New("payonce: pending")
+	// ErrRejected means bad params or credentials. This call moved no money;
+	// it does not settle an earlier ErrUnknown.
+	ErrRejected = errors.New("payonce: rejected")
+	// ErrUnavailable means that this call provably did nothing: call again
+	// later. It does not settle an earlier ErrUnknown.
+	ErrUnavailable = errors.New("payonce: gateway unavailable")
+	// ErrKeyMismatch means that the key was first used with other params. That
+	// request may have charged: Error.Charge holds what a look-up found.
+	ErrKeyMismatch = errors.New("payonce: key was used with other params")
+	// ErrUnknown means that money may have moved. Call again with the same
+	// params, and never report it as a failure.
+	ErrUnknown = errors.New("payonce: outcome unknown")
+)
+
+// Refinements, each of which also matches its outcome.
+var (
+	// ErrActionRequired refines ErrPending: the shopper must take Error.Charge.Action.
+	ErrActionRequired = fmt.Errorf("%w: the shopper must act", ErrPending)
+	// ErrInProgress refines ErrUnknown: a request under the key was still running.
+	ErrInProgress = fmt.Errorf("%w: still in progress", ErrUnknown)
+	// ErrNotFound refines ErrRejected: the gateway has no such object.
+	ErrNotFound = fmt.Errorf("%w: not found", ErrRejected)
+)
+
+// An Error is the result of every call that did not succeed. Its text holds no
+// API key, payment token or client secret.
+type Error struct {
+	// Outcome is the sentinel that the error matches, such as ErrDeclined.
+	Outcome error
+	// Cause is what lay beneath, if anything: a network or context error, a bad
+	// field, or errors.ErrUnsupported for what the gateway cannot do.
+	Cause error
+	// Op is the operation that was called.
+	Op Op
+	// Key is the idempotency key, and empty for a read.
+	Key string
+	// Tries counts the times that the operation was sent, polls included.
+	Tries int
+	// StatusCode is the HTTP status of the last reply, or 0.
+	StatusCode int
+	// Code, DeclineCode, Message and RequestID are the gateway's own words.
+	Code, DeclineCode, Message, RequestID string
+	// RetryAt is when the gateway asked to be called again, if it did.
+	RetryAt time.Time
+	// NextAttempt is the Attempt for a changed request, such as another card.
+	// It is set only when the key is proven spent with no money moved.
+	NextAttempt string
+	// Charge or Refund is the object concerned, if it is known.
+	Charge *Charge
+	Refund *Refund
+}
+
+// Error returns the outcome, its cause and what support needs, on one line.
+func (e *Error) Error() string {
+	var b strings.Builder
+	fmt.Fprint(&b, e.Outcome)
+	if e.Cause != nil {
+		fmt.Fprintf(&b, ": %v", e.Cause)
+	}
+	if e.Message != "" {
+		fmt.Fprintf(&b, ": %q", e.Message)
+	}
+	var facts []string
+	add := func(known bool, format string, value any) {
+		if known {
+			facts = append(facts, fmt.Sprintf(format, value))
+		}
+	}
+	add(e.Op != "", "%s", e.Op)
+	add(e.StatusCode != 0, "HTTP %d", e.StatusCode)
+	add(e.Code != "", "code %q", e.Code)
+	add(e.DeclineCode != "", "decline code %q", e.DeclineCode)
+	add(e.RequestID != "", "request %q", e.RequestID)
+	add(e.Key != "", "key %s", e.Key)
+	add(e.Tries > 1, "%d tries", e.Tries)
+	if len(facts) > 0 {
+		fmt.Fprintf(&b, " (%s)", strings.Join(facts, ", "))
+	}
+	return b.String()
+}
+
+// Is reports whether target is the error's outcome, or the one that it refines.
+func (e *Error) Is(target error) bool { return errors.Is(e.Outcome, target) }
+
+// Unwrap returns the Cause.
+func (e *Error) Unwrap() error { return e.Cause }
+
+// fail returns the error of a call that ends before it is sent.
+func (call *Call) fail(outcome, cause error) *Error {
+	return &Error{Outcome: outcome, Cause: cause, Op: call.Op, Key: call.Key}
+}
+
+// failAt returns the error of a call that ends because a step before it failed.
+// The step's own outcome is left out, so that the error matches only one.
+func (call *Call) failAt(step string, outcome error, inner *Error) *Error {
+	e := *inner
+	e.Outcome, e.Op, e.Key, e.Tries, e.NextAttempt = outcome, call.Op, call.Key, 0, ""
+	e.Cause = errors.New(step)
+	if inner.Cause != nil {
+		e.Cause = fmt.Errorf("%s: %w", step, inner.Cause)
+	}
+	return &e
+}
+
+// public keeps a nil *Error from becoming a non-nil error.
+func public[T any](v T, e *Error) (T, error) {
+	if e != nil {
+		var zero T
+		return zero, e
+	}
+	return v, nil
+}

@@ -1,0 +1,42 @@
+package payonce
+
+import (
+	"strconv"
+
+	"github.com/google/uuid"
+)
+
+// ChargeKey returns the idempotency key of one attempt to charge an order. The
+// first attempt is "". Keys are a stored format, and never change.
+func ChargeKey(namespace, orderID, attempt string) string {
+	return deriveKey(namespace, OpCharge, orderID, attempt)
+}
+
+// RefundKey returns the idempotency key of a refund.
+func RefundKey(namespace, chargeID, refundID string) string {
+	return deriveKey(namespace, OpRefund, chargeID, refundID)
+}
+
+// CaptureKey returns the idempotency key of one attempt to capture a charge.
+func CaptureKey(namespace, chargeID, attempt string) string {
+	return deriveKey(namespace, OpCapture, chargeID, attempt)
+}
+
+// CancelKey returns the idempotency key of one attempt to cancel a charge.
+func CancelKey(namespace, chargeID, attempt string) string {
+	return deriveKey(namespace, OpCancel, chargeID, attempt)
+}
+
+// deriveKey hashes the parts, each written as "<length>:<bytes>,", to a UUIDv5
+// in the namespace 36cd3b26-b7a3-519f-8e44-ef022cb4fbf9.
+func deriveKey(namespace string, op Op, id, step string) string {
+	space := uuid.UUID{0x36, 0xcd, 0x3b, 0x26, 0xb7, 0xa3, 0x51, 0x9f, 0x8e, 0x44, 0xef, 0x02, 0x2c, 0xb4, 0xfb, 0xf9}
+	name := make([]byte, 0, 128)
+	for _, part := range [...]string{namespace, string(op), id, step} {
+		name = strconv.AppendInt(name, int64(len(part)), 10)
+		name = append(name, ':')
+		name = append(name, part...)
+		name = append(name, ',')
+	}
+	return uuid.NewSHA1(space, name).String()
+}

@@ -1,0 +1,94 @@
+package payonce
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// ChargeParams describes a charge. Calling again with the same params is
+// always safe, as long as OrderID or IdempotencyKey is set.
+//
+// IDs are UTF-8 text of at most 255 bytes without control characters, and are
+// compared exactly. A gateway may set lower limits.
+type ChargeParams struct {
+	// OrderID is the merchant's ID, from which the key is derived. Without it
+	// the key is random, and only this call's own retries are safe.
+	OrderID string
+	// OrderedAt is a stored time no later than this attempt's first send. The
+	// order's creation time will do; time.Now() will not. If it is zero or
+	// older than the gateway's memory of keys, the order is looked up first.
+	OrderedAt time.Time
+	// Amount is in ISO 4217 minor units: 1999 is USD 19.99, but JPY 1,999.
+	Amount int64
+	// Currency is an ISO 4217 code in any letter case.
+	Currency string
+	// PaymentMethod is the gateway's token, never a card number. Required.
+	PaymentMethod string
+
+	// Attempt is empty at first, then the NextAttempt of the failure before.
+	// Never make one up: each value is a new key, and so a new charge.
+	Attempt string
+	// IdempotencyKey replaces the derived or random key. Set it to the Key of
+	// an earlier result or error to resume a call that had no OrderID.
+	IdempotencyKey string
+	// Customer is the gateway's ID for the shopper, needed with a saved card.
+	Customer string
+	// Description is at most 1,000 characters.
+	Description string
+	// Metadata holds at most 50 pairs: keys of 40 characters, values of 500.
+	Metadata map[string]string
+	// AuthorizeOnly holds the money for a later Capture or Cancel.
+	AuthorizeOnly bool
+	// OffSession says that the shopper is not there to authenticate.
+	OffSession bool
+	// ReturnURL is where the shopper lands after a redirect.
+	ReturnURL string
+}
+
+// Format prints the params without the payment method.
+func (p ChargeParams) Format(f fmt.State, verb rune) {
+	type chargeParams ChargeParams // the fields without this method
+	p.PaymentMethod = Secret(p.PaymentMethod).String()
+	fmt.Fprintf(f, fmt.FormatString(f, verb), chargeParams(p))
+}
+
+// LogValue logs the params without the payment method.
+func (p ChargeParams) LogValue() slog.Value { return slog.StringValue(fmt.Sprintf("%+v", p)) }
+
+// CaptureParams describes the capture of an authorised charge.
+type CaptureParams struct {
+	// ChargeID is the Charge.ID to capture. Required.
+	ChargeID string
+	// Amount is how much to take; the rest is released. Zero takes all.
+	Amount int64
+	// Currency is the charge's own, and is required with an Amount.
+	Currency string
+	// Attempt is empty at first, then the NextAttempt of the failure before.
+	Attempt string
+}
+
+// CancelParams describes the release of a charge that was not captured.
+type CancelParams struct {
+	// ChargeID is the Charge.ID to cancel. Required.
+	ChargeID string
+	// Attempt is empty at first, then the NextAttempt of the failure before.
+	Attempt string
+}
+
+// RefundParams describes a refund. Calling again with the same params is always safe.
+type RefundParams struct {
+	// ChargeID is the Charge.ID to refund. Required.
+	ChargeID string
+	// RefundID is the merchant's ID for this refund, such as a return number.
+	// Required. Each further refund of the charge takes a new one, and so does
+	// another try after a refund has failed.
+	RefundID string
+	// RequestedAt is to a refund what OrderedAt is to a charge: a stored time
+	// no later than its first send.
+	RequestedAt time.Time
+	// Amount is in ISO 4217 minor units. Required.
+	Amount int64
+	// Currency is the charge's own, in any letter case. Required.
+	Currency string
+}
