@@ -65,6 +65,8 @@ type Error struct {
 	// Charge or Refund is the object concerned, if it is known.
 	Charge *Charge
 	Refund *Refund
+
+	replayed bool // the last reply was a stored one
 }
 
 // Error returns the outcome, its cause and what support needs, on one line.
@@ -119,7 +121,22 @@ func (call *Call) failAt(step string, outcome error, inner *Error) *Error {
 	return &e
 }
 
-// public keeps a nil *Error from becoming a non-nil error.
+// failAfter returns the error of a call whose reply could not be confirmed by a read.
+func (call *Call) failAfter(res *result, read *Error) *Error {
+	e := call.failAt("the reply may be an old one, and reading afresh failed; call again", ErrUnknown, read)
+	e.Tries = res.tries
+	return e
+}
+
+// orNil keeps a nil *Error from becoming a non-nil error.
+func (e *Error) orNil() error {
+	if e == nil {
+		return nil
+	}
+	return e
+}
+
+// public returns a value or an error, never both.
 func public[T any](v T, e *Error) (T, error) {
 	if e != nil {
 		var zero T
@@ -127,3 +144,16 @@ func public[T any](v T, e *Error) (T, error) {
 	}
 	return v, nil
 }
+
+// failure returns the error that an exchange amounts to.
+func (res *result) failure(op Op, key string) *Error {
+	return &Error{
+		Outcome: res.outcome(), Cause: res.reason(), Op: op, Key: key,
+		Tries: res.tries, StatusCode: res.status, RetryAt: res.retryAt,
+		Code: res.Code, DeclineCode: res.DeclineCode, Message: res.Message, RequestID: res.RequestID,
+		replayed: res.Replayed,
+	}
+}
+
+// shorten bounds text that a gateway sent.
+func shorten(text string) string { return fmt.Sprintf("%.500s", text) }

@@ -86,7 +86,8 @@ type Call struct {
 	// Params holds the rest of a new charge. Its OrderedAt, Attempt and
 	// IdempotencyKey must not reach the request: they may differ between tries.
 	Params *ChargeParams
-	// Current is the charge as just read; see Traits.ReadsFirst.
+	// Current is the charge as just read; see Traits.ReadsFirst. It is nil
+	// while a refund is only being validated.
 	Current *Charge
 	// Since lets a look-up skip what was created before it; it already allows
 	// for clock skew. Zero means no bound.

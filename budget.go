@@ -1,0 +1,53 @@
+package payonce
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// A budget keeps an outage at under three requests a call without failing the
+// calls that meet a blip.
+//
+// A few failing calls are scouts, and make all their tries. The rest hold back
+// until the gateway answers anyone, or else until their last try is due, so
+// they send two requests and still outlast any blip that a scout would.
+type budget struct {
+	failing atomic.Bool // spares healthy calls the lock
+
+	mu        sync.Mutex
+	recovered chan struct{} // closed by the first answer after a failure
+	credit    float64       // requests that scouts may spend
+}
+
+const (
+	firstScouts   = 2   // so that a lone caller is never held back
+	creditPerCall = 0.7 // beside its own two requests
+)
+
+// answered ends the outage, if there is one.
+func (b *budget) answered() {
+	if !b.failing.Load() {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failing.Swap(false) {
+		close(b.recovered)
+	}
+}
+
+// join records that a call has met an outage. It returns a channel that closes
+// when the outage ends, and whether the call may make its extra tries meanwhile.
+func (b *budget) join(extraTries int) (recovered <-chan struct{}, scout bool) {
+	cost := float64(extraTries)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.failing.Swap(true) {
+		b.recovered, b.credit = make(chan struct{}), firstScouts*cost
+	}
+	b.credit += creditPerCall
+	if scout = b.credit >= cost; scout {
+		b.credit -= cost
+	}
+	return b.recovered, scout
+}

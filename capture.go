@@ -1,0 +1,113 @@
+package payonce
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+)
+
+// Capture takes the money that a charge holds. The error is nil only when the
+// charge is captured, for the amount asked. Calling again is safe.
+func (s *Charges) Capture(ctx context.Context, p CaptureParams) (*Charge, error) {
+	j := s.client.start(ctx)
+	charge, e := j.capture(&p)
+	return public(charge, j.logged(e))
+}
+
+// Cancel releases a charge that was not captured. The error is nil only when
+// the charge is cancelled. Calling again is safe.
+func (s *Charges) Cancel(ctx context.Context, p CancelParams) (*Charge, error) {
+	j := s.client.start(ctx)
+	charge, e := j.cancel(&p)
+	return public(charge, j.logged(e))
+}
+
+func (j job) capture(p *CaptureParams) (*Charge, *Error) {
+	call := &Call{Op: OpCapture, Namespace: j.namespace, ID: p.ChargeID, Amount: p.Amount, Currency: normalCurrency(p.Currency)}
+	if err := p.check(); err != nil {
+		return nil, call.fail(ErrRejected, err)
+	}
+	call.Key = CaptureKey(j.namespace, p.ChargeID, p.Attempt)
+	if e := j.readFirst(call); e != nil {
+		return nil, e
+	}
+	return j.change(call, StatusSucceeded)
+}
+
+func (j job) cancel(p *CancelParams) (*Charge, *Error) {
+	call := &Call{Op: OpCancel, Namespace: j.namespace, ID: p.ChargeID}
+	if err := p.check(); err != nil {
+		return nil, call.fail(ErrRejected, err)
+	}
+	call.Key = CancelKey(j.namespace, p.ChargeID, p.Attempt)
+	return j.change(call, StatusCanceled)
+}
+
+// readFirst makes sure that an amount is in the charge's currency, where the
+// request itself cannot say.
+func (j job) readFirst(call *Call) *Error {
+	if !j.traits.ReadsFirst || call.Amount == 0 {
+		return nil
+	}
+	c, e := j.getCharge(call.ID)
+	if e != nil {
+		return call.failAt("nothing was sent, because the charge could not be read", e.Outcome, e)
+	}
+	if err := differs("Currency", c.Currency, call.Currency); err != nil {
+		return call.fail(ErrRejected, fmt.Errorf("field Currency is not the charge's: %w", err))
+	}
+	call.Current = c
+	return nil
+}
+
+// change moves a charge to the wanted status. Whenever the reply leaves that
+// open, the charge itself is the judge.
+func (j job) change(call *Call, want Status) (*Charge, *Error) {
+	x, e := j.encode(call)
+	if e != nil {
+		return nil, e
+	}
+	res := j.run(x)
+	answered := res.Verdict == VerdictAnswered
+	c := res.Charge
+	if !answered || c.Status != want && (c.Status != StatusPending || j.mayBeOld(&res)) {
+		e = j.failure(call, &res)
+		if answered {
+			e.Outcome, e.Cause = ErrUnknown, fmt.Errorf("the gateway accepted the request, but shows the charge as %s", c.Status)
+		}
+		if !j.traits.Reads || e.Is(ErrUnavailable) || e.Is(ErrNotFound) {
+			return nil, e
+		}
+		var failed *Error
+		if c, failed = j.getCharge(call.ID); failed != nil {
+			return nil, e
+		}
+	}
+
+	c.Key, c.Replayed = call.Key, res.Replayed
+	var mismatch error
+	if c.Status == want && call.Op == OpCapture {
+		mismatch = differs("AmountCaptured", c.AmountCaptured, cmp.Or(call.Amount, c.Amount, c.AmountCaptured))
+	}
+	if c.Status == want && mismatch == nil {
+		return c, nil
+	}
+	if e == nil {
+		e = j.failure(call, &res)
+	}
+	e.Charge = c
+	switch {
+	case mismatch != nil:
+		e.Outcome, e.Cause = ErrKeyMismatch, fmt.Errorf("the charge was captured otherwise: %w", mismatch)
+	case c.Status == StatusPending && answered:
+		e.Outcome, e.Cause = ErrPending, nil
+	case j.final(c.Status):
+		e.Outcome, e.Cause = ErrRejected, fmt.Errorf("the charge is %s, which is final", c.Status)
+	case res.Verdict == VerdictStuck && res.status >= 500 && c.Status != StatusPending:
+		e.Outcome, e.Cause = ErrDeclined, fmt.Errorf("the gateway failed, and the charge is still %s", c.Status)
+		e.NextAttempt = call.Key
+	case !e.Is(ErrUnknown):
+		e.NextAttempt = call.Key
+	}
+	return nil, e
+}
