@@ -175,7 +175,7 @@ func (j job) closePredecessor(call *Call) (*Charge, *Error) {
 			return e.Charge, nil
 		}
 		// Go past keys that failed in earlier calls, but spend few new ones.
-		if p.Attempt = e.NextAttempt; p.Attempt == "" || !e.replayed {
+		if p.Attempt = e.NextAttempt; p.Attempt == "" || !e.replayed || e.Tries > 1 {
 			break
 		}
 	}

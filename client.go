@@ -131,7 +131,7 @@ func (c *Client) encode(call *Call) (*exchange, *Error) {
 		op: call.Op, key: call.Key,
 		method: req.Method, url: c.traits.BaseURL + req.Path, header: req.Header, body: req.Body,
 		marksReplays: c.traits.MarksReplays, probe: call.Op == OpCharge,
-		decode: func(resp Response) Reply { return vet(call, c.gateway.Decode(call, resp)) },
+		decode: func(resp Response) Reply { return vet(call, resp.StatusCode, c.gateway.Decode(call, resp)) },
 	}, nil
 }
 

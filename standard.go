@@ -166,9 +166,7 @@ func (g *standard) Decode(call *Call, resp Response) Reply {
 		}
 	}
 	r.RequestID = cmp.Or(resp.Header.Get("Request-Id"), resp.Header.Get("X-Request-Id"))
-	if r.Replayed = replayMarked(resp.Header); r.Replayed && resp.StatusCode >= 500 {
-		r.Verdict = VerdictStuck
-	}
+	r.Replayed = replayMarked(resp.Header)
 	return r
 }
 

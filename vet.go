@@ -7,7 +7,7 @@ import (
 
 // vet turns a reply that does not hold what its verdict claims into doubt, so
 // that no Gateway can report an empty success.
-func vet(call *Call, r Reply) Reply {
+func vet(call *Call, status int, r Reply) Reply {
 	sound := true
 	switch r.Verdict {
 	case VerdictAnswered:
@@ -24,10 +24,8 @@ func vet(call *Call, r Reply) Reply {
 		}
 	case VerdictDeclined:
 		sound = call.Op != OpCharge || r.Charge == nil || r.Charge.Status.Dead()
-	case VerdictBusy, VerdictInProgress:
-		if r.Replayed {
-			r.Verdict = VerdictStuck // stored, so the work began, and it will never change
-		}
+	case VerdictDoubt, VerdictBusy, VerdictInProgress:
+		r.Verdict = stuckIfStored(status, r)
 	}
 	if !sound {
 		return Reply{RequestID: r.RequestID}
@@ -37,6 +35,16 @@ func vet(call *Call, r Reply) Reply {
 		c.fillIn()
 	}
 	return r
+}
+
+// stuckIfStored returns the verdict of a reply that asks for a resend. If it is
+// a replay, the work began and the reply will never change. A result that
+// cannot be read, though, may only have been damaged on its way.
+func stuckIfStored(status int, r Reply) Verdict {
+	if r.Replayed && (status >= 500 || r.Verdict != VerdictDoubt) {
+		return VerdictStuck
+	}
+	return r.Verdict
 }
 
 // fillIn gives a dead charge, and no other, its successor.

@@ -1,0 +1,110 @@
+// Package stripe is the payonce gateway for Stripe's PaymentIntents and
+// Refunds, and the source for its webhooks. A payonce charge is a PaymentIntent.
+package stripe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/payonce/payonce"
+)
+
+// APIVersion is the Stripe-Version of every request.
+const APIVersion = "2026-07-29.dahlia"
+
+// Config configures the gateway. Printing or marshalling it leaves out the API key.
+type Config struct {
+	// APIKey is a secret or restricted key. Required.
+	APIKey string
+	// BaseURL defaults to https://api.stripe.com.
+	BaseURL string
+	// Account is the connected account to act as, such as "acct_1". Make one
+	// client for each account; they can share an HTTPClient.
+	Account string
+	// KeyWindow is how long keys are trusted. The default, and the most that
+	// Stripe promises, is 24 hours.
+	KeyWindow time.Duration
+	// SearchLag is how far Stripe's search may trail. A look-up also lists all
+	// the account's PaymentIntents of that long, at 100 a request. The default
+	// is one hour, Stripe's worst case; less can miss a charge.
+	SearchLag time.Duration
+	// NoSearch is for accounts that have no search, as in India. A look-up then
+	// lists everything since the order's OrderedAt.
+	NoSearch bool
+}
+
+// String describes the configuration without the API key.
+func (c Config) String() string {
+	return fmt.Sprintf("stripe.Config{APIKey:%v Account:%q KeyWindow:%v SearchLag:%v NoSearch:%t}",
+		payonce.Secret(c.APIKey), c.Account, c.KeyWindow, c.SearchLag, c.NoSearch)
+}
+
+// Format prints String under every verb.
+func (c Config) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
+
+// MarshalText returns String, which keeps the API key out of JSON and slog.
+func (c Config) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// Gateway returns the gateway. payonce.NewClient reports a bad configuration.
+func Gateway(cfg Config) payonce.Gateway {
+	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
+	cfg.BaseURL = cmp.Or(cfg.BaseURL, "https://api.stripe.com")
+	cfg.KeyWindow = cmp.Or(cfg.KeyWindow, keyLife)
+	cfg.SearchLag = cmp.Or(cfg.SearchLag, time.Hour)
+	return &gateway{Config: cfg, authorization: "Bearer " + cfg.APIKey}
+}
+
+const keyLife = 24 * time.Hour
+
+type gateway struct {
+	Config        // with the methods that print it
+	authorization string
+}
+
+func (g *gateway) Traits() (payonce.Traits, error) {
+	unsafeInHeader := func(r rune) bool { return r <= ' ' || r > '~' }
+	var err error
+	switch {
+	case g.APIKey == "":
+		err = errors.New("stripe: field APIKey is required")
+	case strings.ContainsFunc(g.APIKey, unsafeInHeader):
+		err = errors.New("stripe: field APIKey must be ASCII without spaces or control characters")
+	case strings.HasPrefix(g.APIKey, "pk_"):
+		err = errors.New("stripe: field APIKey is a publishable key; use a secret or restricted one")
+	case strings.ContainsFunc(g.Account, unsafeInHeader):
+		err = errors.New("stripe: field Account must be ASCII without spaces or control characters")
+	case g.KeyWindow < 0 || g.KeyWindow > keyLife:
+		err = fmt.Errorf("stripe: field KeyWindow must be between 0 and Stripe's %v, not %v", keyLife, g.KeyWindow)
+	case g.SearchLag < 0:
+		err = errors.New("stripe: field SearchLag must not be negative")
+	}
+	return payonce.Traits{
+		Name: "stripe", BaseURL: g.BaseURL, KeyWindow: g.KeyWindow,
+		Reads: true, LookUp: true, MarksReplays: true, ReadsFirst: true, OpenDeclines: true, LateRefundFailures: true,
+		Secrets: []payonce.Secret{payonce.Secret(g.APIKey)},
+	}, err
+}
+
+// The metadata that marks our objects. These names are a stored format.
+const (
+	markPrefix    = "payonce_"
+	markNamespace = "payonce_namespace"
+	markOrderID   = "payonce_order_id"
+	markSearch    = "payonce_search"
+	markKey       = "payonce_key"
+	markRefundID  = "payonce_refund_id"
+)
+
+// Metadata returns the marks that tie a PaymentIntent to an order. Put them on
+// one that you create elsewhere, such as in a Checkout Session's
+// payment_intent_data, so that look-ups and webhooks recognise it.
+func Metadata(namespace, orderID string) map[string]string {
+	return map[string]string{markNamespace: namespace, markOrderID: orderID, markSearch: searchToken(namespace, orderID)}
+}
+
+// searchToken stands for an order in search queries. Unlike the order's ID, it
+// needs no escaping and survives a search that ignores letter case.
+func searchToken(namespace, orderID string) string { return payonce.ChargeKey(namespace, orderID, "") }
