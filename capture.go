@@ -11,7 +11,7 @@ import (
 func (s *Charges) Capture(ctx context.Context, p CaptureParams) (*Charge, error) {
 	j := s.client.start(ctx)
 	charge, e := j.capture(&p)
-	return public(charge, j.logged(e))
+	return public(charge, j.retrier.logged(ctx, e))
 }
 
 // Cancel releases a charge that was not captured. The error is nil only when
@@ -19,7 +19,7 @@ func (s *Charges) Capture(ctx context.Context, p CaptureParams) (*Charge, error)
 func (s *Charges) Cancel(ctx context.Context, p CancelParams) (*Charge, error) {
 	j := s.client.start(ctx)
 	charge, e := j.cancel(&p)
-	return public(charge, j.logged(e))
+	return public(charge, j.retrier.logged(ctx, e))
 }
 
 func (j job) capture(p *CaptureParams) (*Charge, *Error) {

@@ -23,7 +23,7 @@ type Charges struct{ client *Client }
 func (s *Charges) Create(ctx context.Context, p ChargeParams) (*Charge, error) {
 	j := s.client.start(ctx)
 	charge, e := j.charge(&p)
-	return public(charge, j.logged(e))
+	return public(charge, j.retrier.logged(ctx, e))
 }
 
 // Validate returns the ErrRejected that Create would give for bad params. It sends nothing.

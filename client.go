@@ -173,12 +173,3 @@ func (c *Client) failure(call *Call, res *result) *Error {
 	}
 	return e
 }
-
-// logged warns of the outcomes that need someone's attention, and returns e.
-func (j job) logged(e *Error) *Error {
-	if e != nil && (e.Is(ErrUnknown) || e.Is(ErrKeyMismatch)) {
-		j.retrier.logger.LogAttrs(j.ctx, slog.LevelWarn, "payonce: money may have moved",
-			slog.String("op", string(e.Op)), slog.String("key", e.Key), slog.String("error", e.Error()))
-	}
-	return e
-}

@@ -47,7 +47,7 @@ type Error struct {
 	// Cause is what lay beneath, if anything: a network or context error, a bad
 	// field, or errors.ErrUnsupported for what the gateway cannot do.
 	Cause error
-	// Op is the operation that was called.
+	// Op is the operation that was called; from NewTransport, the HTTP method.
 	Op Op
 	// Key is the idempotency key, and empty for a read.
 	Key string

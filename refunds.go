@@ -15,7 +15,7 @@ type Refunds struct{ client *Client }
 func (s *Refunds) Create(ctx context.Context, p RefundParams) (*Refund, error) {
 	j := s.client.start(ctx)
 	refund, e := j.refund(&p)
-	return public(refund, j.logged(e))
+	return public(refund, j.retrier.logged(ctx, e))
 }
 
 // Validate returns the ErrRejected that Create would give for bad params. It sends nothing.

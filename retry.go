@@ -136,11 +136,16 @@ func (res *result) record(t try, write bool) {
 	res.tries++
 	res.polled = t.Verdict == VerdictInProgress || res.polled && t.Verdict == VerdictDoubt && t.status == 0
 	switch {
-	case !write, t.Verdict == VerdictAnswered, t.Verdict == VerdictDeclined, t.Verdict == VerdictMismatch, res.storedRefusal():
+	case !write, res.settled():
 		res.doubt = false
 	case t.resent, t.Verdict == VerdictDoubt, t.Verdict == VerdictInProgress, t.Verdict == VerdictStuck:
 		res.doubt = true
 	}
+}
+
+// settled reports whether the last reply shows what the key holds.
+func (res *result) settled() bool {
+	return res.Verdict == VerdictAnswered || res.Verdict == VerdictDeclined || res.Verdict == VerdictMismatch || res.storedRefusal()
 }
 
 // storedRefusal reports whether the last reply is a refusal that has spent the key.
@@ -215,6 +220,15 @@ func (r *retrier) report(ctx context.Context, x *exchange, res *result, wait tim
 	if r.onRetry != nil {
 		r.onRetry(info)
 	}
+}
+
+// logged warns of the outcomes that need someone's attention, and returns e.
+func (r *retrier) logged(ctx context.Context, e *Error) *Error {
+	if e != nil && (e.Is(ErrUnknown) || e.Is(ErrKeyMismatch)) {
+		r.logger.LogAttrs(ctx, slog.LevelWarn, "payonce: money may have moved",
+			slog.String("op", string(e.Op)), slog.String("key", e.Key), slog.String("error", e.Error()))
+	}
+	return e
 }
 
 // parseRetryAfter returns the time that a Retry-After value names, or zero for junk.

@@ -165,10 +165,11 @@ func (g *standard) Decode(call *Call, resp Response) Reply {
 			r = Reply{Verdict: VerdictAnswered, Charge: o.charge()}
 		}
 	}
-	r.RequestID = cmp.Or(resp.Header.Get("Request-Id"), resp.Header.Get("X-Request-Id"))
-	r.Replayed = replayMarked(resp.Header)
+	r.RequestID, r.Replayed = requestID(resp.Header), replayMarked(resp.Header)
 	return r
 }
+
+func requestID(h http.Header) string { return cmp.Or(h.Get("Request-Id"), h.Get("X-Request-Id")) }
 
 func replayMarked(h http.Header) bool { return strings.EqualFold(h.Get("Idempotent-Replayed"), "true") }
 

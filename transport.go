@@ -1,0 +1,234 @@
+package payonce
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+)
+
+// TransportConfig configures NewTransport. The zero value is ready to use.
+type TransportConfig struct {
+	// Base sends each try. The default is BaseTransport.
+	Base http.RoundTripper
+	// KeyHeader is where the API takes its key. The default is Idempotency-Key.
+	KeyHeader string
+	// Classify says what a reply proves. The default knows the standard
+	// protocol and Stripe, and takes every 422 for a reused key.
+	Classify func(Response) Verdict
+	// Retry, Logger and OnRetry are as in Config.
+	Retry   RetryPolicy
+	Logger  *slog.Logger
+	OnRetry func(RetryInfo)
+}
+
+type keyInContext struct{}
+
+// WithKey returns a context whose write, sent through NewTransport, uses key in
+// place of any that the SDK made up. Use it for one write only, and derive the
+// key from your own IDs, as ChargeKey does.
+func WithKey(ctx context.Context, key string) context.Context {
+	return context.WithValue(ctx, keyInContext{}, key)
+}
+
+// NewTransport returns a RoundTripper that gives another SDK the client's retry
+// loop, for an API that honours idempotency keys. Use it for that API alone.
+//
+// Reads are retried, and so are writes with a key from WithKey or in their own
+// header. A write with no key is sent once. The SDK gets a reply only if it
+// settles the call; otherwise it gets an *Error that matches ErrUnknown,
+// ErrUnavailable or ErrKeyMismatch, or ErrRejected if nothing could be sent.
+// Bodies of retried requests and their replies are limited to 8 MiB.
+//
+// The transport cannot look an order up, so it is safe to resend only while the
+// API remembers the key.
+func NewTransport(cfg TransportConfig) (http.RoundTripper, error) {
+	if cfg.Base == nil {
+		cfg.Base = BaseTransport()
+	}
+	if cfg.Classify == nil {
+		cfg.Classify = classify
+	}
+	if err := checkKey("KeyHeader", cfg.KeyHeader); err != nil {
+		return nil, fmt.Errorf("payonce: %w", err)
+	}
+	r, err := newRetrier(cfg.Retry, &http.Client{Transport: cfg.Base}, cfg.Logger, cfg.OnRetry)
+	if err != nil {
+		return nil, err
+	}
+	return &transport{retrier: r, keyHeader: cmp.Or(cfg.KeyHeader, "Idempotency-Key"), classify: cfg.Classify}, nil
+}
+
+type transport struct {
+	retrier
+	keyHeader string
+	classify  func(Response) Verdict
+	doubted   keySet // an SDK that retries by itself must not wash doubt away
+}
+
+func (t *transport) CloseIdleConnections() { t.sender.client.CloseIdleConnections() }
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	key, write, err := t.keyOf(req)
+	if err == nil && write && key == "" {
+		return t.sendOnce(req)
+	}
+	var body []byte
+	if req.Body != nil {
+		if err == nil {
+			body, err = io.ReadAll(http.MaxBytesReader(nil, req.Body, maxReply))
+		}
+		req.Body.Close()
+	}
+	x := &exchange{
+		op: Op(req.Method), key: key, method: req.Method, url: req.URL.String(), host: req.Host,
+		header: http.Header{}, body: body, doubt: t.doubted.has(key), marksReplays: true,
+	}
+	if err != nil {
+		res := result{try: try{Reply: Reply{Verdict: VerdictRefused}, err: err}, doubt: x.doubt}
+		return nil, res.failure(x.op, key)
+	}
+	if req.Header != nil {
+		x.header = req.Header.Clone()
+	}
+	x.header.Del("Accept-Encoding") // replies must be readable here; Base compresses by itself
+	if write {
+		x.header.Set(t.keyHeader, key)
+	}
+	var last Response
+	x.decode = func(resp Response) Reply {
+		last = Response{resp.StatusCode, resp.Header, bytes.Clone(resp.Body)}
+		return t.reply(req.Method, write, resp)
+	}
+
+	ctx := req.Context()
+	res := t.run(ctx, t.deadline(ctx), x)
+	if write && (res.doubt || res.settled()) {
+		t.doubted.set(key, res.doubt)
+	}
+	switch res.Verdict {
+	case VerdictAnswered, VerdictDeclined, VerdictRefused, VerdictInvalid, VerdictNotFound:
+		if !res.doubt && res.status != 0 {
+			return &http.Response{
+				Status: fmt.Sprint(last.StatusCode, " ", http.StatusText(last.StatusCode)), StatusCode: last.StatusCode,
+				Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: last.Header, Request: req,
+				Body: io.NopCloser(bytes.NewReader(last.Body)), ContentLength: int64(len(last.Body)),
+			}, nil
+		}
+	}
+	return nil, t.logged(ctx, res.failure(x.op, key))
+}
+
+// keyOf returns the key of a write, if it has one.
+func (t *transport) keyOf(req *http.Request) (key string, write bool, err error) {
+	if !confidential(req.URL) {
+		return "", false, errors.New("the URL must use https: plain http is allowed only to loopback")
+	}
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions:
+		return "", false, nil
+	}
+	key, given := req.Context().Value(keyInContext{}).(string)
+	if !given {
+		return req.Header.Get(t.keyHeader), true, nil
+	}
+	if err := cmp.Or(checkRequired("key", key, maxID), checkKey("key", key)); err != nil {
+		return "", true, fmt.Errorf("WithKey: %w", err)
+	}
+	return key, true, nil
+}
+
+// sendOnce sends a write that has no key. Its reply goes to the SDK as it is,
+// since an error in its place could make the SDK resend.
+func (t *transport) sendOnce(req *http.Request) (*http.Response, error) {
+	once := *req
+	once.GetBody = nil // nor may net/http resend it
+	resp, err := t.sender.client.Transport.RoundTrip(&once)
+	if err != nil {
+		return nil, t.logged(req.Context(), &Error{Outcome: ErrUnknown, Cause: err, Op: Op(req.Method), Tries: 1})
+	}
+	if resp.StatusCode/100 == 3 {
+		resp.Header.Del("Location") // so that the client does not follow it
+	}
+	return resp, nil
+}
+
+func (t *transport) reply(method string, write bool, resp Response) Reply {
+	r := Reply{Verdict: t.classify(resp), Replayed: replayMarked(resp.Header), RequestID: requestID(resp.Header)}
+	conflict := r.Verdict == VerdictInProgress || r.Verdict == VerdictMismatch
+	switch {
+	case !write && (conflict || resp.StatusCode == http.StatusNotModified), method == http.MethodHead && resp.StatusCode/100 == 2:
+		r.Verdict = VerdictAnswered
+	case conflict && r.Replayed: // the endpoint's own refusal, stored under the key
+		r.Verdict = VerdictInvalid
+	case r.Verdict == VerdictDoubt || r.Verdict == VerdictBusy:
+		r.Verdict = stuckIfStored(resp.StatusCode, r)
+	}
+	return r
+}
+
+// classify is the default for TransportConfig.Classify.
+func classify(resp Response) Verdict {
+	if status := resp.StatusCode; status/100 == 2 || status == http.StatusPaymentRequired {
+		kind := strings.ToLower(resp.Header.Get("Content-Type"))
+		looksHTML := strings.Contains(kind, "html") || !strings.Contains(kind, "xml") && bytes.HasPrefix(bytes.TrimSpace(resp.Body), []byte("<"))
+		looksJSON := strings.Contains(kind, "json") || bytes.HasPrefix(resp.Body, []byte("{"))
+		switch {
+		case status == http.StatusNoContent:
+			return VerdictAnswered
+		case looksHTML, looksJSON && !json.Valid(resp.Body):
+			return VerdictDoubt
+		case status == http.StatusPaymentRequired:
+			return VerdictDeclined
+		}
+		return VerdictAnswered
+	}
+	var body struct {
+		Error struct{ Type, Code string }
+	}
+	_ = json.Unmarshal(resp.Body, &body) // any other shape leaves it to the status
+	switch {
+	case body.Error.Type == "idempotency_error" && resp.StatusCode == http.StatusBadRequest:
+		return VerdictMismatch
+	case body.Error.Code == "rate_limit":
+		return VerdictBusy
+	case resp.StatusCode >= 500 && resp.Header.Get("Stripe-Should-Retry") == "false":
+		return VerdictStuck
+	}
+	return decodeStandardProblem(resp).Verdict
+}
+
+// A keySet remembers at least the last maxDoubted keys put into it.
+type keySet struct {
+	mu           sync.Mutex
+	newer, older map[string]bool
+}
+
+const maxDoubted = 50_000
+
+func (s *keySet) has(key string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.newer[key] || s.older[key]
+}
+
+func (s *keySet) set(key string, member bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !member {
+		delete(s.newer, key)
+		delete(s.older, key)
+		return
+	}
+	if s.newer == nil || len(s.newer) >= maxDoubted {
+		s.newer, s.older = map[string]bool{}, s.newer
+	}
+	s.newer[key] = true
+}
