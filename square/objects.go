@@ -1,0 +1,96 @@
+package square
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/payonce/payonce"
+)
+
+// money is in minor units that agree with ISO 4217 for all of Square's currencies.
+type money struct {
+	Amount   int64  `json:"amount"`
+	Currency string `json:"currency"`
+}
+
+type payment struct {
+	ID          string   `json:"id"`
+	Status      string   `json:"status"`
+	Amount      money    `json:"amount_money"`
+	Refunded    money    `json:"refunded_money"`
+	RefundIDs   []string `json:"refund_ids"`
+	Note        string   `json:"note"`
+	ReferenceID string   `json:"reference_id"`
+	CreatedAt   string   `json:"created_at"`
+	CardDetails struct {
+		Errors []apiError `json:"errors"`
+	} `json:"card_details"`
+}
+
+// charge returns the payment, or nil if it has no ID or an unknown status.
+func (p *payment) charge() *payonce.Charge {
+	if p == nil || p.ID == "" {
+		return nil
+	}
+	mark, _ := ParseNote(p.Note)
+	c := &payonce.Charge{
+		ID: p.ID, Namespace: mark.Namespace, OrderID: mark.OrderID, Key: mark.Key,
+		Amount: p.Amount.Amount, AmountRefunded: p.Refunded.Amount, Currency: strings.ToUpper(p.Amount.Currency),
+	}
+	switch strings.ToUpper(p.Status) {
+	case "COMPLETED":
+		c.Status, c.AmountCaptured = payonce.StatusSucceeded, c.Amount
+	case "APPROVED":
+		c.Status = payonce.StatusAuthorized
+	case "PENDING":
+		c.Status = payonce.StatusPending
+	case "CANCELED":
+		c.Status = payonce.StatusCanceled
+	case "FAILED":
+		c.Status = payonce.StatusFailed
+		if errs := p.CardDetails.Errors; len(errs) > 0 {
+			c.DeclineCode = errs[0].Code
+		}
+	default:
+		return nil
+	}
+	if c.Status.Dead() {
+		// A decline's reply may lack the payment, so its key is the one successor that every path knows.
+		c.NextAttempt = cmp.Or(mark.Key, p.ID)
+	}
+	if p.CreatedAt != "" {
+		c.Created, _ = time.Parse(time.RFC3339, p.CreatedAt)
+	}
+	return c
+}
+
+type paymentRefund struct {
+	ID        string `json:"id"`
+	Status    string `json:"status"`
+	PaymentID string `json:"payment_id"`
+	Amount    money  `json:"amount_money"`
+	Reason    string `json:"reason"`
+}
+
+// refund returns the refund, or nil if it has no ID or an unknown status.
+func (p *paymentRefund) refund() *payonce.Refund {
+	if p == nil || p.ID == "" {
+		return nil
+	}
+	r := &payonce.Refund{ID: p.ID, ChargeID: p.PaymentID, Amount: p.Amount.Amount, Currency: strings.ToUpper(p.Amount.Currency)}
+	switch strings.ToUpper(p.Status) {
+	case "COMPLETED":
+		r.Status = payonce.StatusSucceeded
+	case "PENDING":
+		r.Status = payonce.StatusPending
+	case "FAILED", "REJECTED":
+		r.Status = payonce.StatusFailed
+	default:
+		return nil
+	}
+	if namespace, refundID, ok := parseReason(p.Reason); ok {
+		r.Namespace, r.RefundID, r.Key = namespace, refundID, payonce.RefundKey(namespace, p.PaymentID, refundID)
+	}
+	return r
+}

@@ -1,0 +1,123 @@
+// Package square connects payonce to Square's Payments and Refunds API, version
+// 2025-08-20, and to its webhooks.
+//
+// Square has no metadata and cannot search by order. So each payment's note
+// ends in a [Mark], and a look-up reads the list of payments to find it. Give
+// every charge an OrderedAt, or the look-up reads the seller's whole history.
+package square
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/payonce/payonce"
+)
+
+// An Environment is one of Square's platforms.
+type Environment string
+
+// The environments.
+const (
+	Sandbox    Environment = "sandbox"
+	Production Environment = "production"
+)
+
+// Config describes a seller's account. It is printed and logged without its AccessToken.
+type Config struct {
+	// AccessToken needs the scopes PAYMENTS_WRITE and PAYMENTS_READ. Required.
+	AccessToken string
+	// LocationID is where payments are made and looked up. It is required,
+	// since Square lists one location at a time.
+	LocationID string
+	// OtherLocationIDs are looked up too. Name every other location where the
+	// namespace's orders are or ever were paid.
+	OtherLocationIDs []string
+	// Environment is Sandbox or Production. It is required unless BaseURL is set.
+	Environment Environment
+	// BaseURL replaces the environment's address, up to "/v2".
+	BaseURL string
+	// KeyWindow is how long Square is trusted to remember a key; an older order
+	// is looked up first. Square publishes no figure. The default is one hour.
+	KeyWindow time.Duration
+}
+
+// String returns the configuration without its AccessToken, or a BaseURL that could hold one.
+func (c Config) String() string {
+	return fmt.Sprintf("square.Config{AccessToken:%v LocationID:%q OtherLocationIDs:%q Environment:%q KeyWindow:%v}",
+		payonce.Secret(c.AccessToken), c.LocationID, c.OtherLocationIDs, c.Environment, c.KeyWindow)
+}
+
+// Format prints String under every verb.
+func (c Config) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
+
+// MarshalText returns String, which keeps the AccessToken out of JSON and slog.
+func (c Config) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// Gateway returns the gateway for a seller's account. payonce.NewClient reports
+// a mistake in the configuration.
+func Gateway(cfg Config) payonce.Gateway {
+	g := &gateway{
+		token: payonce.Secret(strings.TrimSpace(cfg.AccessToken)), baseURL: cfg.BaseURL,
+		keyWindow: cmp.Or(cfg.KeyWindow, time.Hour),
+	}
+	for _, id := range slices.Concat([]string{cfg.LocationID}, cfg.OtherLocationIDs) {
+		if id = strings.TrimSpace(id); !slices.Contains(g.locations, id) {
+			g.locations = append(g.locations, id)
+		}
+	}
+	switch Environment(strings.ToLower(string(cfg.Environment))) {
+	case Sandbox:
+		g.baseURL = cmp.Or(g.baseURL, "https://connect.squareupsandbox.com")
+	case Production:
+		g.baseURL = cmp.Or(g.baseURL, "https://connect.squareup.com")
+	}
+	return g
+}
+
+type gateway struct {
+	token     payonce.Secret
+	baseURL   string
+	keyWindow time.Duration
+	locations []string // payments are made at the first
+}
+
+const (
+	name    = "square"
+	version = "2025-08-20"
+)
+
+func (g *gateway) Format(f fmt.State, _ rune) { fmt.Fprint(f, "square.Gateway") }
+
+func (g *gateway) Traits() (payonce.Traits, error) {
+	if err := g.check(); err != nil {
+		return payonce.Traits{}, fmt.Errorf("square: %w", err)
+	}
+	return payonce.Traits{
+		Name: name, BaseURL: g.baseURL, KeyWindow: g.keyWindow, Secrets: []payonce.Secret{g.token},
+		Reads: true, LookUp: true, ReadsFirst: true,
+		LateRefundFailures: true, // Square does not promise that COMPLETED is final
+	}, nil
+}
+
+func (g *gateway) check() error {
+	switch {
+	case g.token == "":
+		return errors.New("field AccessToken is required")
+	case strings.ContainsFunc(g.token.Reveal(), unicode.IsControl):
+		return errors.New("field AccessToken has a control character")
+	case g.locations[0] == "":
+		return errors.New("field LocationID is required")
+	case slices.Contains(g.locations, ""):
+		return errors.New("field OtherLocationIDs has an empty ID")
+	case g.baseURL == "":
+		return errors.New("field Environment must be Sandbox or Production")
+	case g.keyWindow < 0:
+		return errors.New("field KeyWindow must not be negative")
+	}
+	return nil
+}
