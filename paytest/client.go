@@ -1,0 +1,48 @@
+package paytest
+
+import (
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/stripe"
+	"github.com/payonce/payonce/webhook"
+)
+
+// Namespace is the namespace of Server.Client and Server.ClientConfig.
+const Namespace = "paytest"
+
+// Gateway returns the payonce gateway for the server's dialect, pointed at it.
+func (s *Server) Gateway() payonce.Gateway {
+	switch s.cfg.Dialect {
+	case Stripe:
+		return stripe.Gateway(stripe.Config{APIKey: APIKey, BaseURL: s.URL})
+	}
+	return payonce.Standard(s.URL, APIKey)
+}
+
+// ClientConfig returns the config behind Client, to change before use.
+func (s *Server) ClientConfig() payonce.Config {
+	cfg := payonce.Config{Gateway: s.Gateway(), Namespace: Namespace}
+	if s.http.TLS != nil {
+		cfg.HTTPClient = s.HTTPClient()
+	}
+	return cfg
+}
+
+// Client returns a new client for the server, with default settings.
+func (s *Server) Client() *payonce.Client { return must(payonce.NewClient(s.ClientConfig())) }
+
+// WebhookSource returns the source that verifies the server's webhooks.
+func (s *Server) WebhookSource() webhook.Source {
+	switch s.cfg.Dialect {
+	case Stripe:
+		return must(stripe.Webhooks(s.WebhookSecret()))
+	}
+	return must(webhook.Standard(s.WebhookSecret()))
+}
+
+// must is for constructors whose input is the server's own.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -1,0 +1,164 @@
+package paytest
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// paging reads the limit and the cursor of a list or a search.
+func (a stripeAPI) paging(form url.Values, cursor string) (window, *reply) {
+	limit, ok := parseLimit(form.Get("limit"), 10)
+	if !ok {
+		return window{}, a.invalid("parameter_invalid_integer", "limit", "limit must be from 1 to 100.")
+	}
+	w, ok := a.window(form.Get(cursor), limit)
+	if !ok {
+		return w, a.missing(http.StatusBadRequest, cursor)
+	}
+	// Stripe compares whole seconds.
+	for param := range form {
+		at := time.Unix(integer(form, param), 0)
+		switch param {
+		case "created[gte]":
+			w.from = at
+		case "created[gt]":
+			w.from = at.Add(time.Second)
+		case "created[lt]":
+			w.before(at)
+		case "created[lte]":
+			w.before(at.Add(time.Second))
+		case "created":
+			w.from, w.until = at, at.Add(time.Second)
+		}
+	}
+	return w, nil
+}
+
+func stripeList(req *request, data []object, next string) *reply {
+	return stripeReply(object{"object": "list", "url": req.URL.Path, "data": data, "has_more": next != ""})
+}
+
+func (a stripeAPI) listIntents(req *request, form url.Values) *reply {
+	w, bad := a.paging(form, "starting_after")
+	if bad != nil {
+		return bad
+	}
+	customer := form.Get("customer")
+	data, next := page(a.book.byAccount[req.account], w, func(c *charge) bool { return customer == "" || c.customer == customer }, a.intent)
+	return stripeList(req, data, next)
+}
+
+func (a stripeAPI) listRefunds(req *request, form url.Values) *reply {
+	w, bad := a.paging(form, "starting_after")
+	if bad != nil {
+		return bad
+	}
+	refunds := a.book.allRefunds
+	if form.Has("payment_intent") {
+		c := a.book.charge(req.account, form.Get("payment_intent"))
+		if c == nil {
+			return a.missing(http.StatusBadRequest, "payment_intent")
+		}
+		refunds = c.refunds
+	}
+	data, next := page(refunds, w, func(r *refund) bool { return r.charge.account == req.account }, a.refund)
+	return stripeList(req, data, next)
+}
+
+func (a stripeAPI) search(req *request, form url.Values) *reply {
+	w, bad := a.paging(form, "page")
+	if bad != nil {
+		return bad
+	}
+	clauses, or, ok := parseQuery(form.Get("query"))
+	if !ok {
+		return a.invalid("", "query", "The query cannot be parsed.")
+	}
+	a.lag(&w)
+	candidates := a.book.byAccount[req.account]
+	for _, cl := range clauses {
+		if list := a.book.byMetadata[pair{cl.name, strings.ToLower(cl.text)}]; cl.field == "metadata" && !or && len(list) < len(candidates) {
+			candidates = list
+		}
+	}
+	data, next := page(candidates, w, func(c *charge) bool {
+		// One match decides an OR, and one miss an AND.
+		decided := slices.ContainsFunc(clauses, func(cl clause) bool { return cl.matches(c) == or })
+		return c.account == req.account && decided == or
+	}, a.intent)
+	return stripeReply(object{
+		"object": "search_result", "url": req.URL.Path, "data": data, "has_more": next != "", "next_page": orNull(next),
+	})
+}
+
+// A clause is one comparison in a search query.
+type clause struct {
+	field, name string // name is the key within metadata
+	operator    string
+	text        string
+	number      int64
+}
+
+const quoted = `("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')`
+
+var (
+	clausePattern = regexp.MustCompile(`(?s)^\s*(?:(?:(status|currency|customer)|metadata\[` + quoted + `\]):` + quoted +
+		`|(amount|created)(:|[<>]=?)(\d{1,18}))(?:\s*$|\s+((?i:AND|OR))\s|\s)`)
+	escapePattern = regexp.MustCompile(`(?s)\\(.)`)
+)
+
+// parseQuery reads clauses that are all joined by AND, or all by OR.
+func parseQuery(query string) (clauses []clause, or, ok bool) {
+	unquote := func(s string) string { return escapePattern.ReplaceAllString(s[1:len(s)-1], "$1") }
+	for {
+		m := clausePattern.FindStringSubmatch(query)
+		if m == nil || len(clauses) == 10 {
+			return nil, false, false
+		}
+		switch {
+		case m[1] != "":
+			clauses = append(clauses, clause{field: m[1], text: unquote(m[3])})
+		case m[2] != "":
+			clauses = append(clauses, clause{field: "metadata", name: unquote(m[2]), text: unquote(m[3])})
+		default:
+			number, _ := strconv.ParseInt(m[6], 10, 64) // at most 18 digits
+			clauses = append(clauses, clause{field: m[4], operator: m[5], number: number})
+		}
+		if query = query[len(m[0]):]; query == "" {
+			return clauses, or, m[7] == ""
+		}
+		isOr := strings.EqualFold(m[7], "OR")
+		if len(clauses) > 1 && isOr != or {
+			return nil, false, false
+		}
+		or = isOr
+	}
+}
+
+func (cl clause) matches(c *charge) bool {
+	number := c.amount
+	switch cl.field {
+	case "metadata":
+		return strings.EqualFold(c.metadata[cl.name], cl.text)
+	case "status":
+		return strings.EqualFold(intentStatus(c), cl.text)
+	case "currency":
+		return strings.EqualFold(c.currency, cl.text)
+	case "customer":
+		return strings.EqualFold(c.customer, cl.text)
+	case "created":
+		number = c.created.Unix()
+	}
+	switch {
+	case number < cl.number:
+		return cl.operator[0] == '<'
+	case number > cl.number:
+		return cl.operator[0] == '>'
+	}
+	return strings.ContainsAny(cl.operator, ":=")
+}
