@@ -39,11 +39,12 @@ var (
 
 // A change is something that happened to a charge, for webhooks to report.
 type change struct {
-	what    changeKind
-	charge  *charge
-	refund  *refund
-	dispute string   // the ID of a new dispute
-	cause   *request // nil unless an API call made the change
+	what     changeKind
+	charge   *charge
+	refund   *refund
+	dispute  string // the ID of a new dispute
+	rejected *modification
+	cause    *request // nil unless an API call made the change
 }
 
 type changeKind int
@@ -55,6 +56,7 @@ const (
 	chargeCanceled
 	chargeExpired
 	captureUndone
+	stepRejected
 	refundCreated
 	refundSettled
 	refundUndone
@@ -114,7 +116,7 @@ func (c *charge) present() {
 func (c *charge) decline(code string) { c.status, c.declineCode = payonce.StatusFailed, code }
 
 func (c *charge) approve() {
-	c.status, c.declineCode = payonce.StatusAuthorized, ""
+	c.status, c.declineCode, c.approved = payonce.StatusAuthorized, "", true
 	if !c.manual {
 		c.status, c.captured = payonce.StatusSucceeded, c.amount
 	}

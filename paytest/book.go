@@ -34,8 +34,8 @@ type charge struct {
 	declineCode                 string
 	captured                    int64
 	refunds                     []*refund
-	// step is Adyen's latest capture or cancel.
-	step struct{ id, reference string }
+	approved                    bool          // the bank has said yes, whatever came after
+	modified                    *modification // Adyen's latest capture or cancel
 }
 
 type refund struct {

@@ -2,6 +2,8 @@ package paytest
 
 import (
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/adyen"
+	"github.com/payonce/payonce/square"
 	"github.com/payonce/payonce/stripe"
 	"github.com/payonce/payonce/webhook"
 )
@@ -14,6 +16,17 @@ func (s *Server) Gateway() payonce.Gateway {
 	switch s.cfg.Dialect {
 	case Stripe:
 		return stripe.Gateway(stripe.Config{APIKey: APIKey, BaseURL: s.URL})
+	case Adyen:
+		capture := adyen.CaptureAutomatic
+		if s.cfg.ManualCapture {
+			capture = adyen.CaptureManual
+		}
+		return adyen.Gateway(adyen.Config{
+			APIKey: APIKey, MerchantAccount: MerchantAccount, Capture: capture,
+			BaseURL: s.URL, ReturnURL: "https://shop.example/return",
+		})
+	case Square:
+		return square.Gateway(square.Config{AccessToken: APIKey, LocationID: LocationID, BaseURL: s.URL})
 	}
 	return payonce.Standard(s.URL, APIKey)
 }
@@ -35,6 +48,10 @@ func (s *Server) WebhookSource() webhook.Source {
 	switch s.cfg.Dialect {
 	case Stripe:
 		return must(stripe.Webhooks(s.WebhookSecret()))
+	case Adyen:
+		return must(adyen.Webhooks(s.WebhookSecret()))
+	case Square:
+		return must(square.Webhooks(s.cfg.NotificationURL, s.WebhookSecret()))
 	}
 	return must(webhook.Standard(s.WebhookSecret()))
 }

@@ -1,6 +1,7 @@
 package paytest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -112,20 +113,24 @@ type Payment struct {
 // would, and returns the charge's ID. The charge is marked with the namespace
 // and the order as payonce's client would mark it.
 func (s *Server) PayHosted(p Payment) (string, error) {
-	if p.Amount <= 0 || !isCurrency(p.Currency) {
-		return "", errors.New("paytest: a Payment needs a positive Amount and a three-letter Currency")
+	if p.Namespace == "" || p.Amount <= 0 || !isCurrency(p.Currency) {
+		return "", errors.New("paytest: a Payment needs a Namespace, a positive Amount and a three-letter Currency")
 	}
 	c := &charge{
 		entity:    entity{amount: p.Amount},
 		namespace: p.Namespace, orderID: p.OrderID,
-		currency: strings.ToUpper(p.Currency), card: p.Card,
+		currency: strings.ToUpper(p.Currency), card: cmp.Or(p.Card, CardOK),
 	}
-	if c.card == "" {
-		c.card = CardOK
+	if err := s.dialect.mark(c); err != nil {
+		return "", fmt.Errorf("paytest: %w", err)
 	}
-	s.dialect.mark(c, p.Namespace, p.OrderID)
 	s.transact(func() { s.createCharge(nil, c) })
 	return c.id, nil
+}
+
+// isMoney is for APIs that want the currency in upper case.
+func isMoney(amount int64, currency string) bool {
+	return amount > 0 && isCurrency(currency) && currency == strings.ToUpper(currency)
 }
 
 func isCurrency(code string) bool {

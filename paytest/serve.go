@@ -22,8 +22,8 @@ type dialect interface {
 	finish(*request, *reply)
 	// prefixes returns what the IDs of charges, refunds and disputes start with.
 	prefixes() (charge, refund, dispute string)
-	// mark files a charge under an order, as payonce's client would.
-	mark(c *charge, namespace, orderID string)
+	// mark labels a hosted payment with its order, as payonce's client would.
+	mark(*charge) error
 	// events renders a change as webhooks.
 	events(change) []message
 	secret() string

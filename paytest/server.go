@@ -84,6 +84,8 @@ type Config struct {
 	ManualCapture bool
 	// OmitAmount leaves the amount out of Adyen's replies to payments.
 	OmitAmount bool
+	// InProgressAs422 sends Adyen's error 704 with status 422 instead of 409.
+	InProgressAs422 bool
 	// OmitDeclinedPayment leaves the failed payment out of Square's declines.
 	OmitDeclinedPayment bool
 	// NotificationURL is the URL that Square's webhook signatures cover,
@@ -93,8 +95,8 @@ type Config struct {
 
 // A Server is a running sandbox gateway.
 type Server struct {
-	// URL is the base URL, such as "http://127.0.0.1:4242". Adyen's API is
-	// served both there and under /v72.
+	// URL is the base URL, such as "http://127.0.0.1:4242". It has no version
+	// in it: paths start with /v1, /v72 or /v2.
 	URL string
 
 	cfg     Config
@@ -142,6 +144,11 @@ func New(cfg Config) (*Server, error) {
 		s.dialect = standardAPI{s}
 	case Stripe:
 		s.dialect = stripeAPI{s}
+	case Adyen:
+		s.dialect = adyenAPI{s}
+		cfg.KeyTTL = cmp.Or(cfg.KeyTTL, 7*24*time.Hour)
+	case Square:
+		s.dialect = squareAPI{s}
 	default:
 		return nil, fmt.Errorf("paytest: unknown Dialect %q: use standard, stripe, adyen or square", cfg.Dialect)
 	}

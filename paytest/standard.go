@@ -30,7 +30,7 @@ func (a standardAPI) routes() map[string]handler {
 
 func (standardAPI) prefixes() (charge, refund, dispute string) { return "ch_", "re_", "dp_" }
 
-func (standardAPI) mark(*charge, string, string) {}
+func (standardAPI) mark(*charge) error { return nil }
 
 func hasBearer(req *request) bool { return req.Header.Get("Authorization") == "Bearer "+APIKey }
 
@@ -268,7 +268,7 @@ func (standardAPI) charge(c *charge) object {
 func (standardAPI) refund(r *refund) object {
 	return object{
 		"id": r.id, "charge_id": r.charge.id, "status": r.status, "amount": r.amount, "currency": r.charge.currency,
-	}.with("refund_id", r.refundID).with("namespace", r.charge.namespace)
+	}.with("refund_id", r.refundID)
 }
 
 func (a standardAPI) events(ch change) []message {

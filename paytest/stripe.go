@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/stripe"
 )
 
 // stripeAPI speaks Stripe's PaymentIntents and Refunds.
@@ -45,8 +46,9 @@ func (a stripeAPI) routes() map[string]handler {
 
 func (stripeAPI) prefixes() (charge, refund, dispute string) { return "pi_", "re_", "du_" }
 
-func (stripeAPI) mark(c *charge, namespace, orderID string) {
-	c.metadata = map[string]string{"payonce_namespace": namespace, "payonce_order_id": orderID}
+func (stripeAPI) mark(c *charge) error {
+	c.metadata = stripe.Metadata(c.namespace, c.orderID)
+	return nil
 }
 
 func (a stripeAPI) admit(req *request) *reply {
