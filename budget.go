@@ -3,6 +3,7 @@ package payonce
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A budget keeps an outage at under three requests a call without failing the
@@ -16,12 +17,15 @@ type budget struct {
 
 	mu        sync.Mutex
 	recovered chan struct{} // closed by the first answer after a failure
-	credit    float64       // requests that scouts may spend
+	lastJoin  time.Time
+	free      int     // scouts that need no credit
+	credit    float64 // requests that further scouts may spend
 }
 
 const (
-	firstScouts   = 2   // so that a lone caller is never held back
-	creditPerCall = 0.7 // beside its own two requests
+	firstScouts   = 2                // so that a lone caller is never held back
+	creditPerCall = 0.7              // beside its own two requests
+	outageMemory  = 30 * time.Second // after this long with no call, an outage may well be over
 )
 
 // answered ends the outage, if there is one.
@@ -42,12 +46,22 @@ func (b *budget) join(extraTries int) (recovered <-chan struct{}, scout bool) {
 	cost := float64(extraTries)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.failing.Swap(true) {
-		b.recovered, b.credit = make(chan struct{}), firstScouts*cost
+	began := !b.failing.Swap(true)
+	if began {
+		b.recovered = make(chan struct{})
 	}
+	if began || time.Since(b.lastJoin) > outageMemory {
+		b.free, b.credit = firstScouts, 0
+	}
+	b.lastJoin = time.Now()
 	b.credit += creditPerCall
-	if scout = b.credit >= cost; scout {
+	switch {
+	case b.free > 0:
+		b.free--
+	case b.credit >= cost:
 		b.credit -= cost
+	default:
+		return b.recovered, false
 	}
-	return b.recovered, scout
+	return b.recovered, true
 }

@@ -37,6 +37,7 @@ type Client struct {
 
 	gateway   Gateway
 	traits    Traits
+	secrets   func() []Secret // a func, which no verb of fmt can open
 	namespace string
 	retrier   retrier
 }
@@ -64,6 +65,7 @@ func NewClient(cfg Config) (*Client, error) {
 		cfg.HTTPClient = &http.Client{Transport: BaseTransport()}
 	}
 	c := Client{gateway: cfg.Gateway, traits: traits, namespace: cfg.Namespace}
+	c.secrets, c.traits.Secrets = func() []Secret { return traits.Secrets }, nil
 	if c.retrier, err = newRetrier(cfg.Retry, cfg.HTTPClient, cfg.Logger, cfg.OnRetry); err != nil {
 		return nil, err
 	}
@@ -95,11 +97,7 @@ func (c *Client) WithRetry(policy RetryPolicy) (*Client, error) {
 func (c *Client) Namespace() string { return c.namespace }
 
 // Traits returns what the gateway guarantees, without its Secrets.
-func (c *Client) Traits() Traits {
-	traits := c.traits
-	traits.Secrets = nil
-	return traits
-}
+func (c *Client) Traits() Traits { return c.traits }
 
 // CloseIdleConnections closes the transport's idle connections. The client stays usable.
 func (c *Client) CloseIdleConnections() { c.retrier.sender.client.CloseIdleConnections() }
@@ -163,7 +161,7 @@ func (c *Client) mayBeOld(res *result) bool {
 func (c *Client) failure(call *Call, res *result) *Error {
 	e := res.failure(call.Op, call.Key)
 	for _, text := range []*string{&e.Code, &e.DeclineCode, &e.Message, &e.RequestID} {
-		for _, secret := range c.traits.Secrets {
+		for _, secret := range c.secrets() {
 			*text = secret.removeFrom(*text)
 		}
 		if call.Params != nil {

@@ -71,6 +71,9 @@ type connLog struct {
 	sought bool
 	got    int
 	conn   net.Conn
+	// maxIdle, if set, closes an HTTP/1 connection that has been idle for longer
+	// before anything is written to it, so that net/http moves on to the next.
+	maxIdle time.Duration
 }
 
 func newConnLog() *connLog {
@@ -85,8 +88,16 @@ func newConnLog() *connLog {
 		defer l.mu.Unlock()
 		l.got++
 		l.conn = info.Conn
+		if l.maxIdle > 0 && info.IdleTime > l.maxIdle && !multiplexed(info.Conn) {
+			info.Conn.Close()
+		}
 	}
 	return l
+}
+
+func multiplexed(conn net.Conn) bool {
+	c, ok := conn.(*tls.Conn)
+	return ok && c.ConnectionState().NegotiatedProtocol == "h2"
 }
 
 // send makes one try. With afterTimeout it keeps clear of pooled connections.
@@ -106,6 +117,14 @@ func (s *sender) send(ctx context.Context, x *exchange, timeout time.Duration, a
 		// Leaving GetBody unset stops most of net/http's own resends.
 		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
 	}
+	if afterTimeout && s.pool() == nil {
+		// A wrapped transport cannot be told to dial afresh, so take from it the
+		// connections that have shown no life since the timeout.
+		log.maxIdle = timeout / 4
+		if req.Body != nil {
+			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.body)), nil }
+		}
+	}
 
 	t := s.roundTrip(req, x, afterTimeout)
 
@@ -123,10 +142,11 @@ func (s *sender) send(ctx context.Context, x *exchange, timeout time.Duration, a
 		t.timedOut = tryCtx.Err() != nil || errors.As(t.err, &netErr) && netErr.Timeout()
 	}
 	if t.timedOut && conn != nil && s.pool() == nil {
-		// A wrapped transport cannot be told to dial afresh, so take away the
-		// connection. Requests that shared it are retried under their keys.
-		go conn.Close() // a TLS close can block on a dead peer
-		s.client.CloseIdleConnections()
+		// HTTP/2 would use it again. Requests that shared it are retried under their keys.
+		if c, ok := conn.(*tls.Conn); ok {
+			conn = c.NetConn() // a TLS close can block on a dead peer
+		}
+		conn.Close()
 	}
 	return t
 }

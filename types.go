@@ -1,6 +1,9 @@
 package payonce
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // A Status is the state of a charge or a refund.
 type Status string
@@ -77,6 +80,11 @@ type Action struct {
 	URL Secret
 	// ClientSecret is what the gateway's browser library needs to go on.
 	ClientSecret Secret
+}
+
+// Format prints the action without its secrets, under every verb.
+func (a Action) Format(f fmt.State, _ rune) {
+	fmt.Fprintf(f, "{Type:%s URL:%s ClientSecret:%s}", a.Type, a.URL, a.ClientSecret)
 }
 
 // A Refund returns all or part of a charge. A field that the gateway did not
