@@ -18,6 +18,8 @@ type position struct {
 	Page string `json:"page,omitempty"`
 	// Location indexes the gateway's locations.
 	Location int `json:"location,omitempty"`
+	// Found says that an earlier page held one of the order's payments.
+	Found bool `json:"found,omitempty"`
 	// Since is when a refunded payment was made, and zero until that has been read.
 	Since time.Time `json:"since,omitzero"`
 	// Missing holds the refunds that the payment names and the list has not shown.
@@ -25,6 +27,9 @@ type position struct {
 	// Listed says that the list of refunds has ended.
 	Listed bool `json:"listed,omitempty"`
 }
+
+// clockSkew is what the client has taken off an order's time to make Call.Since.
+const clockSkew = 5 * time.Minute
 
 var errCursor = errors.New("field Cursor is not from this look-up")
 
@@ -94,12 +99,17 @@ func (g *gateway) readPaymentsPage(call *payonce.Call, e *envelope) payonce.Repl
 		}
 		page.Charges = append(page.Charges, c)
 	}
+	at.Found = at.Found || len(page.Charges) > 0
 	if at.Page = e.Cursor; at.Page == "" {
-		if at.Location++; at.Location >= len(g.locations) {
-			return page
-		}
+		at.Location++
 	}
-	return at.next(page)
+	switch {
+	case at.Location < len(g.locations):
+		return at.next(page)
+	case !at.Found && call.Now.Sub(call.Since.Add(clockSkew)) < g.listLag:
+		return payonce.Reply{Verdict: payonce.VerdictStuck, Message: "the look-up is incomplete: the order is too new for Square's list; call again later"}
+	}
+	return page
 }
 
 // refundsPage reads the payment, then lists the refunds made since, then reads

@@ -44,6 +44,10 @@ type Config struct {
 	// KeyWindow is how long Square is trusted to remember a key; an older order
 	// is looked up first. Square publishes no figure. The default is one hour.
 	KeyWindow time.Duration
+	// ListLag is how long a payment may take to appear in Square's list. A
+	// look-up that finds nothing for an order younger than this is an error, not
+	// an empty list. The default is 15 seconds, or a quarter of KeyWindow if less.
+	ListLag time.Duration
 }
 
 // String returns the configuration without its AccessToken, or a BaseURL that could hold one.
@@ -65,6 +69,7 @@ func Gateway(cfg Config) payonce.Gateway {
 		token: payonce.Secret(strings.TrimSpace(cfg.AccessToken)), baseURL: cfg.BaseURL,
 		keyWindow: cmp.Or(cfg.KeyWindow, time.Hour),
 	}
+	g.listLag = cmp.Or(cfg.ListLag, min(15*time.Second, g.keyWindow/4))
 	for _, id := range slices.Concat([]string{cfg.LocationID}, cfg.OtherLocationIDs) {
 		if id = strings.TrimSpace(id); !slices.Contains(g.locations, id) {
 			g.locations = append(g.locations, id)
@@ -83,6 +88,7 @@ type gateway struct {
 	token     payonce.Secret
 	baseURL   string
 	keyWindow time.Duration
+	listLag   time.Duration
 	locations []string // payments are made at the first
 }
 
@@ -116,8 +122,8 @@ func (g *gateway) check() error {
 		return errors.New("field OtherLocationIDs has an empty ID")
 	case g.baseURL == "":
 		return errors.New("field Environment must be Sandbox or Production")
-	case g.keyWindow < 0:
-		return errors.New("field KeyWindow must not be negative")
+	case g.keyWindow < 0, g.listLag < 0:
+		return errors.New("fields KeyWindow and ListLag must not be negative")
 	}
 	return nil
 }

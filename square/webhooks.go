@@ -1,7 +1,6 @@
 package square
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
@@ -86,7 +85,7 @@ func (s *source) Verify(header http.Header, body []byte) ([]webhook.Event, error
 			return nil, fmt.Errorf("%w: %w", webhook.ErrMalformed, err)
 		}
 	}
-	e := webhook.Event{ID: in.ID, Type: in.Type, Account: in.MerchantID, Raw: bytes.Clone(body)}
+	e := webhook.Event{ID: in.ID, Type: in.Type, Account: in.MerchantID, Raw: body}
 	if e.ID == "" {
 		e.ID = fmt.Sprintf("sha256:%x", sha256.Sum256(body)) // a redelivery has the same bytes
 	}
