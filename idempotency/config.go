@@ -32,8 +32,9 @@ type Config struct {
 
 	// Fingerprint returns the part of a request's payload that must be equal in
 	// a repeat; see [JSONFields]. The method, path and query always count too.
-	// It must not keep or modify body. An error gives 400, and its text is sent
-	// to the caller. By default the whole body counts, byte for byte.
+	// It reads body, not r.Body, and must not keep or modify it. An error gives
+	// 400, and its text is sent to the caller. By default the whole body counts,
+	// byte for byte.
 	Fingerprint func(r *http.Request, body []byte) ([]byte, error)
 
 	// Recover settles a key whose owner died. It runs in place of the handler on

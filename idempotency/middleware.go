@@ -57,7 +57,6 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		refuse(w, err)
 		return
 	}
-	// The body is read before Scope is called, in case that parses a form.
 	s := scratches.Get().(*scratch)
 	defer s.free()
 	body, fingerprint, err := s.read(r, &m.cfg)
@@ -65,7 +64,7 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		refuse(w, err)
 		return
 	}
-	scope := m.cfg.Scope(r)
+	scope := s.scope(r, body, m.cfg.Scope)
 	if scope == "" {
 		send(w, problem(http.StatusUnauthorized, "unauthenticated", "the request names no caller"), false)
 		return

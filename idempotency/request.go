@@ -65,7 +65,10 @@ func recordID(scope, key string) [32]byte {
 
 // A scratch holds the bytes of a fingerprint: the request's method, path and
 // query as fields, then its payload. This too is a stored format.
-type scratch struct{ buf []byte }
+type scratch struct {
+	buf  []byte
+	body bodyReader
+}
 
 var scratches = sync.Pool{New: func() any { return &scratch{buf: make([]byte, 0, 4<<10)} }}
 
@@ -91,6 +94,15 @@ func (s *scratch) read(r *http.Request, cfg *Config) (body []byte, sum [32]byte,
 	}
 	payload, err := cfg.Fingerprint(r, body)
 	return body, sha256.Sum256(slices.Concat(s.buf[:start], payload)), err
+}
+
+// scope calls fn with the body readable again, since it may parse a form.
+func (s *scratch) scope(r *http.Request, body []byte, fn func(*http.Request) string) string {
+	original := r.Body
+	defer func() { r.Body = original }()
+	s.body.Reset(body)
+	r.Body = &s.body
+	return fn(r)
 }
 
 func (s *scratch) appendBody(r *http.Request, limit int) error {

@@ -1,0 +1,19 @@
+CREATE TABLE IF NOT EXISTS payonce_migrations (
+    component TEXT NOT NULL,
+    version   INTEGER NOT NULL,
+    PRIMARY KEY (component, version)
+);
+
+CREATE TABLE payonce_idempotency (
+    id            BYTEA NOT NULL PRIMARY KEY, -- SHA-256 of the scope and the key
+    fingerprint   BYTEA NOT NULL,             -- SHA-256 of the request
+    owner         BYTEA,                      -- NULL after a recovery that settled nothing
+    taken_over    BOOLEAN NOT NULL,           -- the owner is not the first
+    lease_ends_at TIMESTAMPTZ NOT NULL,
+    expires_at    TIMESTAMPTZ NOT NULL,
+    response      BYTEA                       -- NULL until completed
+);
+
+CREATE INDEX payonce_idempotency_expires_at ON payonce_idempotency (expires_at);
+
+INSERT INTO payonce_migrations (component, version) VALUES ('idempotency', 1);
