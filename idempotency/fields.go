@@ -15,14 +15,18 @@ import (
 // fields are ignored. Names match in any letter case, as in encoding/json.
 //
 // A body that is not JSON gets 400. One that has none of the fields counts
-// whole, so a misspelt list does not make all requests equal.
+// whole, so a misspelt list does not make all requests equal. So does a value
+// that a dot cannot enter, such as an array.
 func JSONFields(names ...string) func(r *http.Request, body []byte) ([]byte, error) {
 	var paths [][]string
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		paths = append(paths, strings.Split(name, "."))
 	}
 	return func(_ *http.Request, body []byte) ([]byte, error) {
-		if len(body) > 0 && !json.Valid(body) {
+		if len(body) == 0 {
+			return nil, nil
+		}
+		if !json.Valid(body) {
 			return nil, errors.New("the request body is not valid JSON")
 		}
 		var out []byte
@@ -56,12 +60,9 @@ func appendValues(out, value []byte, path []string) ([]byte, error) {
 		canonical, err := json.Marshal(v)
 		return appendField(out, string(canonical)), err
 	}
-	switch open, _ := dec.Token(); open {
-	case json.Delim('{'):
-	case json.Delim('['):
-		return appendValues(out, value, nil) // A path cannot enter an array, so all of it counts.
-	default:
-		return out, nil
+	if open, _ := dec.Token(); open != json.Delim('{') {
+		// The path cannot go on, so all of this value counts. The zero marks that.
+		return appendValues(append(out, 0), value, nil)
 	}
 	for dec.More() {
 		token, err := dec.Token()
