@@ -18,7 +18,7 @@ import (
 
 type answers = []httpmock.Responder
 
-func with(object, old, new string) string { return strings.Replace(object, old, new, 1) }
+func with(object, from, to string) string { return strings.Replace(object, from, to, 1) }
 
 // keyed adds the key that a charge was created under.
 func keyed(object, attempt string) string {
@@ -171,10 +171,12 @@ func TestOldOrderWithNoLookUpIsNotSent(t *testing.T) {
 	s := &script{answers: answers{paid()}}
 	client := newClient(t, payonce.Config{Gateway: blind{payonce.Standard(baseURL, apiKey)}, HTTPClient: &http.Client{Transport: s}})
 	_, err := client.Charges.Create(t.Context(), staleOrder())
-	assert.ErrorContains(t, requireOutcome(t, err, payonce.ErrRejected), "OrderedAt")
+	requireOutcome(t, err, payonce.ErrRejected)
+	assert.ErrorContains(t, err, "OrderedAt")
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
 	_, err = client.Refunds.Create(t.Context(), payonce.RefundParams{ChargeID: "ch_1", RefundID: "r", Amount: 1, Currency: "USD"})
-	assert.ErrorContains(t, requireOutcome(t, err, payonce.ErrRejected), "RequestedAt")
+	requireOutcome(t, err, payonce.ErrRejected)
+	assert.ErrorContains(t, err, "RequestedAt")
 	assert.Empty(t, s.sent)
 }
 

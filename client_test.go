@@ -78,7 +78,8 @@ func TestBadParamsNameTheFieldAndSendNothing(t *testing.T) {
 	ctx := t.Context()
 	rejected := func(field string, err error) {
 		t.Helper()
-		assert.ErrorContains(t, requireOutcome(t, err, payonce.ErrRejected), "field "+field)
+		requireOutcome(t, err, payonce.ErrRejected)
+		assert.ErrorContains(t, err, "field "+field)
 	}
 	type params = payonce.ChargeParams
 	for _, tc := range []struct {

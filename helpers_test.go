@@ -125,7 +125,7 @@ func withRetry(t *testing.T, client *payonce.Client, policy payonce.RetryPolicy)
 }
 
 // requireOutcome checks that err matches want, and exactly one of the six outcomes.
-func requireOutcome(t *testing.T, err, want error) *payonce.Error {
+func requireOutcome(t *testing.T, err, want error) payonce.Error {
 	t.Helper()
 	require.ErrorIs(t, err, want)
 	matches := 0
@@ -142,5 +142,5 @@ func requireOutcome(t *testing.T, err, want error) *payonce.Error {
 	if errors.Is(err, payonce.ErrUnknown) {
 		require.Empty(t, e.NextAttempt, "an unknown outcome must not allow a new key")
 	}
-	return e
+	return *e
 }

@@ -40,7 +40,7 @@ type RetryPolicy struct {
 // resolve checks the policy and fills in the defaults.
 func (p RetryPolicy) resolve() (RetryPolicy, error) {
 	if err := p.check(); err != nil {
-		return p, fmt.Errorf("payonce: RetryPolicy.%w", err)
+		return p, fmt.Errorf("payonce: RetryPolicy: %w", err)
 	}
 	p.MaxTries = cmp.Or(p.MaxTries, 8)
 	p.MaxInterval = cmp.Or(p.MaxInterval, max(5*time.Second, p.InitialInterval))
@@ -62,20 +62,20 @@ func (p RetryPolicy) check() error {
 		{"TryTimeout", p.TryTimeout}, {"PollInterval", p.PollInterval},
 	} {
 		if f.value < 0 || f.value > longest {
-			return fmt.Errorf("%s must be between 0 and %v, not %v", f.name, longest, f.value)
+			return fmt.Errorf("field %s must be between 0 and %v, not %v", f.name, longest, f.value)
 		}
 	}
 	switch {
 	case p.MaxTries < 0:
-		return fmt.Errorf("MaxTries must not be negative, as %d is", p.MaxTries)
+		return fmt.Errorf("field MaxTries must not be negative, as %d is", p.MaxTries)
 	case p.Multiplier != 0 && (p.Multiplier < 1 || math.IsNaN(p.Multiplier) || math.IsInf(p.Multiplier, 0)):
-		return fmt.Errorf("Multiplier must be a number of at least 1, not %v", p.Multiplier)
+		return fmt.Errorf("field Multiplier must be a number of at least 1, not %v", p.Multiplier)
 	case p.MaxInterval != 0 && p.InitialInterval > p.MaxInterval:
-		return fmt.Errorf("InitialInterval %v is above MaxInterval %v", p.InitialInterval, p.MaxInterval)
+		return fmt.Errorf("field InitialInterval %v is above MaxInterval %v", p.InitialInterval, p.MaxInterval)
 	case p.MaxElapsed != 0 && p.InitialInterval > p.MaxElapsed:
-		return fmt.Errorf("InitialInterval %v is above MaxElapsed %v, so nothing would be retried", p.InitialInterval, p.MaxElapsed)
+		return fmt.Errorf("field InitialInterval %v is above MaxElapsed %v, so nothing would be retried", p.InitialInterval, p.MaxElapsed)
 	case p.MaxElapsed != 0 && p.PollInterval > p.MaxElapsed:
-		return fmt.Errorf("PollInterval %v is above MaxElapsed %v, so nothing would be polled", p.PollInterval, p.MaxElapsed)
+		return fmt.Errorf("field PollInterval %v is above MaxElapsed %v, so nothing would be polled", p.PollInterval, p.MaxElapsed)
 	}
 	return nil
 }

@@ -200,7 +200,8 @@ func TestRedirectIsNotFollowedByAnyClient(t *testing.T) {
 	for _, httpClient := range []*http.Client{nil, {}, {Timeout: time.Minute}} {
 		client := newClient(t, payonce.Config{Gateway: payonce.Standard(srv.URL, apiKey), HTTPClient: httpClient})
 		_, err := client.Charges.Create(t.Context(), order())
-		assert.ErrorContains(t, requireOutcome(t, err, payonce.ErrUnknown), "redirect")
+		requireOutcome(t, err, payonce.ErrUnknown)
+		assert.ErrorContains(t, err, "redirect")
 	}
 	assert.False(t, followed.Load())
 }

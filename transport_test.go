@@ -104,7 +104,8 @@ func TestTransportRefusesBeforeSending(t *testing.T) {
 	send, s := sdk(t, payonce.TransportConfig{}, answers{paid()})
 	for _, key := range []string{"", "a\r\nb"} {
 		_, _, err := send(payonce.WithKey(t.Context(), key), "POST", "own")
-		assert.ErrorContains(t, requireOutcome(t, err, payonce.ErrRejected), "WithKey")
+		requireOutcome(t, err, payonce.ErrRejected)
+		assert.ErrorContains(t, err, "WithKey")
 	}
 	assert.Empty(t, s.sent)
 }

@@ -122,10 +122,10 @@ func anotherCard(t *trial) {
 	if t.client.Traits().LookUp {
 		t.age()
 	}
-	if _, again := t.charge(payonce.ErrDeclined, 0); first.NextAttempt == "" || again.NextAttempt != first.NextAttempt {
-		t.Fatalf("one decline must have one NextAttempt: got %q, then %q", first.NextAttempt, again.NextAttempt)
+	if _, again := t.charge(payonce.ErrDeclined, 0); first == "" || again != first {
+		t.Fatalf("one decline must have one NextAttempt: got %q, then %q", first, again)
 	}
-	t.Params.PaymentMethod, t.Params.Attempt = good, first.NextAttempt
+	t.Params.PaymentMethod, t.Params.Attempt = good, first
 	t.charge(nil, 1)
 	t.charge(nil, 1)
 }
@@ -133,8 +133,8 @@ func anotherCard(t *trial) {
 func changedAmount(t *trial) {
 	t.charge(nil, 1)
 	t.Params.Amount *= 2
-	if _, e := t.charge(payonce.ErrKeyMismatch, 1); e.NextAttempt != "" {
-		t.Errorf("a paid order was given the NextAttempt %q", e.NextAttempt)
+	if _, next := t.charge(payonce.ErrKeyMismatch, 1); next != "" {
+		t.Errorf("a paid order was given the NextAttempt %q", next)
 	}
 }
 
@@ -180,8 +180,8 @@ func (t *trial) age() {
 	t.Params.OrderedAt = time.Now().Add(-t.client.Traits().KeyWindow - time.Hour)
 }
 
-// charge makes the call, and checks its outcome and the ledger. The *Error is never nil.
-func (t *trial) charge(want error, debits int) (*payonce.Charge, *payonce.Error) {
+// charge makes the call, and checks its outcome and the ledger.
+func (t *trial) charge(want error, debits int) (charge *payonce.Charge, nextAttempt string) {
 	t.Helper()
 	charge, err := t.client.Charges.Create(t.Context(), t.Params)
 	if !errors.Is(err, want) {
@@ -190,7 +190,8 @@ func (t *trial) charge(want error, debits int) (*payonce.Charge, *payonce.Error)
 	if got := t.Debits(t.Params.OrderID); got != debits {
 		t.Errorf("the ledger has %d debits, want %d", got, debits)
 	}
-	e := new(payonce.Error)
-	errors.As(err, &e)
-	return charge, e
+	if e, ok := errors.AsType[*payonce.Error](err); ok {
+		nextAttempt = e.NextAttempt
+	}
+	return charge, nextAttempt
 }

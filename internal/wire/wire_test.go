@@ -1,0 +1,51 @@
+package wire
+
+import (
+	"encoding/json"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+type sample struct {
+	ID     string `json:"id"`
+	Amount int64  `json:"amount"`
+}
+
+func TestUnmarshalKeepsNoReferenceToItsInput(t *testing.T) {
+	data := []byte(`{"id":"pi_1"}`)
+	var first, second sample
+	require.NoError(t, Unmarshal(data, &first))
+	clear(data)
+	require.NoError(t, Unmarshal([]byte(`{"id":"pi_2"}`), &second))
+	assert.Equal(t, "pi_1", first.ID)
+}
+
+// FuzzUnmarshal holds the library to encoding/json's reading.
+func FuzzUnmarshal(f *testing.F) {
+	for _, seed := range []string{`{"ID":"\u00e9","amount":5}`, `{"x":[1 2]}`, `{"amount":18446744073709553615}`, `{"amount":1.5}`, `{"id":"a"} x`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var got, want sample
+		err := Unmarshal(data, &got)
+		require.Equal(t, json.Unmarshal(data, &want) == nil, err == nil, "error: %v", err)
+		if err == nil {
+			require.Equal(t, want, got)
+		}
+	})
+}
+
+func TestRescaleIsExactOrRefuses(t *testing.T) {
+	for _, tc := range []struct {
+		amount   int64
+		from, to int
+		want     int64 // 0 for refused
+	}{{5, 0, 2, 500}, {500, 2, 0, 5}, {550, 2, 0, 0}, {7, 2, 2, 7}, {math.MaxInt64 / 50, 0, 2, 0}} {
+		got, ok := Rescale(tc.amount, tc.from, tc.to)
+		assert.Equal(t, tc.want, got)
+		assert.Equal(t, tc.want != 0, ok)
+	}
+}
