@@ -49,8 +49,11 @@ func (g *gateway) Decode(call *payonce.Call, resp payonce.Response) payonce.Repl
 
 // object returns a reply that holds the call's kind of object, if there is one.
 func (e *envelope) object(call *payonce.Call) payonce.Reply {
-	if call.Op == payonce.OpRefund || call.Op == payonce.OpGetRefund {
+	switch call.Op {
+	case payonce.OpRefund, payonce.OpGetRefund:
 		return payonce.Reply{Refund: e.Refund.refund()}
+	case payonce.OpCapture, payonce.OpCancel:
+		return payonce.Reply{Charge: e.Payment.outline()}
 	}
 	c := e.Payment.charge()
 	if c != nil && call.Op == payonce.OpCharge && c.Status.Dead() {

@@ -49,6 +49,7 @@ func TestOutcomes(t *testing.T) {
 		"pending":                          {paymentIs("pending"), payonce.ErrPending, 1},
 		"an unknown status":                {paymentIs("SETTLING"), payonce.ErrUnknown, 3},
 		"cut short":                        {ok(strings.TrimSuffix(paymentIs("COMPLETED").body, "}")), payonce.ErrUnknown, 3},
+		"no amount":                        {ok(`{"payment":{"id":"PAY1","status":"COMPLETED"}}`), payonce.ErrUnknown, 3},
 		"no payment":                       {ok(`{}`), payonce.ErrUnknown, 3},
 		"staging's payment":                {ok(strings.Replace(paymentIs("COMPLETED").body, "live", "staging", 1)), payonce.ErrKeyMismatch, 1},
 	} {

@@ -14,6 +14,8 @@ type money struct {
 	Currency string `json:"currency"`
 }
 
+func (m money) valid() bool { return m.Amount > 0 && m.Currency != "" }
+
 type payment struct {
 	ID          string   `json:"id"`
 	Status      string   `json:"status"`
@@ -28,8 +30,17 @@ type payment struct {
 	} `json:"card_details"`
 }
 
-// charge returns the payment, or nil if it has no ID or an unknown status.
+// charge returns the payment, or nil if it cannot be read. That includes a live
+// one with no amount, since a zero would pass for whatever the order costs.
 func (p *payment) charge() *payonce.Charge {
+	if c := p.outline(); c != nil && (c.Status.Dead() || p.Amount.valid()) {
+		return c
+	}
+	return nil
+}
+
+// outline returns what is shown of the payment, or nil if it has no ID or an unknown status.
+func (p *payment) outline() *payonce.Charge {
 	if p == nil || p.ID == "" {
 		return nil
 	}
@@ -73,9 +84,9 @@ type paymentRefund struct {
 	Reason    string `json:"reason"`
 }
 
-// refund returns the refund, or nil if it has no ID or an unknown status.
+// refund returns the refund, or nil if it has no ID, no amount or an unknown status.
 func (p *paymentRefund) refund() *payonce.Refund {
-	if p == nil || p.ID == "" {
+	if p == nil || p.ID == "" || !p.Amount.valid() {
 		return nil
 	}
 	r := &payonce.Refund{ID: p.ID, ChargeID: p.PaymentID, Amount: p.Amount.Amount, Currency: strings.ToUpper(p.Amount.Currency)}

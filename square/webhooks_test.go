@@ -79,6 +79,8 @@ func TestEvents(t *testing.T) {
 
 func TestEventsThatAreNotUnderstood(t *testing.T) {
 	assert.Nil(t, event(t, "payment.updated", payment("PAY1", "SETTLING", note)).Charge)
+	free := strings.Replace(payment("PAY1", "COMPLETED", note), "1999", "0", 1)
+	assert.Nil(t, event(t, "payment.updated", free).Charge, "nothing paid is not an amount unreported")
 	assert.Nil(t, event(t, "dispute.evidence.created", `null`).Dispute)
 
 	verify := func(body string) ([]webhook.Event, error) { return source(t).Verify(sign(hookURL, body), []byte(body)) }
