@@ -24,7 +24,8 @@ func TestRefundOutcomes(t *testing.T) {
 		want         error
 		sends        int
 	}{
-		{name: "done", answers: answers{broken(), replay(201, ok)}, sends: 2},
+		{name: "done", answers: answers{broken(), reply(201, ok)}, sends: 2},
+		{name: "replayed as done, since failed", answers: answers{replay(201, ok), reply(200, refundJSON("failed"))}, want: payonce.ErrDeclined, sends: 2, found: true},
 		{name: "pending", answers: answers{reply(201, refundJSON("pending"))}, want: payonce.ErrPending, sends: 1, found: true},
 		{name: "failed", answers: answers{reply(201, refundJSON("failed"))}, want: payonce.ErrDeclined, sends: 1, found: true},
 		{name: "replayed pending, since done", answers: answers{replay(201, refundJSON("pending")), reply(200, ok)}, sends: 2},

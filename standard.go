@@ -27,7 +27,7 @@ func (g *standard) Format(f fmt.State, _ rune) { fmt.Fprint(f, "payonce.Standard
 func (g *standard) Traits() (Traits, error) {
 	return Traits{
 		Name: "standard", BaseURL: g.baseURL, KeyWindow: 24 * time.Hour,
-		Reads: true, LookUp: true, MarksReplays: true, Secrets: []Secret{g.apiKey},
+		Reads: true, LookUp: true, MarksReplays: true, LateRefundFailures: true, Secrets: []Secret{g.apiKey},
 	}, checkRequired("APIKey", g.apiKey.Reveal(), maxToken)
 }
 
