@@ -22,6 +22,7 @@ type run struct {
 	didNothing atomic.Bool
 	renewing   atomic.Bool
 	slot       int // in leases.runs
+	request    http.Request
 	body       bodyReader
 	rec        recorder
 }
@@ -55,8 +56,8 @@ func (b *bodyReader) fill(body []byte) *bodyReader {
 
 func (run *run) serve(w http.ResponseWriter, r *http.Request, body []byte, h http.Handler) {
 	run.Context = context.WithoutCancel(r.Context())
-	r = r.WithContext(run)
-	r.Body = run.body.fill(body)
+	run.request = *r.WithContext(run)
+	run.request.Body = run.body.fill(body)
 	run.rec.start(w)
 	run.m.leases.add(run)
 	defer run.m.leases.remove(run)
@@ -68,7 +69,7 @@ func (run *run) serve(w http.ResponseWriter, r *http.Request, body []byte, h htt
 		}
 		run.finish(w, returned)
 	}()
-	h.ServeHTTP(&run.rec, r)
+	h.ServeHTTP(&run.rec, &run.request)
 	returned = true
 }
 

@@ -14,8 +14,6 @@ import (
 func (s *Store) check(ctx context.Context) error {
 	var err error
 	switch client := s.client.(type) {
-	case nil:
-		return errors.New("the client is nil")
 	case *redis.Ring:
 		return errors.New("a Ring moves keys to another shard when one is down, and so forgets them: use Redis Cluster")
 	case cluster:

@@ -76,6 +76,7 @@ return 1`
 // A Store is an [idempotency.Store] in Redis. It needs no closing.
 type Store struct {
 	client                          redis.UniversalClient
+	process                         func(context.Context, redis.Cmder) error
 	prefix                          string
 	assumeNoEviction                bool
 	lease, renew, complete, release *redis.Script
@@ -109,6 +110,14 @@ func New(ctx context.Context, client redis.UniversalClient, options ...Option) (
 	for _, option := range options {
 		option(s)
 	}
+	switch client := client.(type) {
+	case nil:
+		return nil, errors.New("redisstore: the client is nil")
+	case *redis.Client:
+		s.process = (&batcher{client: client}).process
+	default: // In a cluster, one slow node would hold up a whole pipeline.
+		s.process = client.Process
+	}
 	if err := s.check(ctx); err != nil {
 		return nil, fmt.Errorf("redisstore: %w", err)
 	}
@@ -133,8 +142,12 @@ func (s *Store) Claim(ctx context.Context, c idempotency.Claim) (idempotency.Res
 func (s *Store) claim(ctx context.Context, c *idempotency.Claim) (result idempotency.Result, err error) {
 	key := s.key(c)
 	set := redis.NewStringCmd(ctx, "set", key, unfinished(acquired, c), "nx", "get", "px", lifetime(c))
-	_ = s.client.Process(ctx, set) // The error is in set.
-	found, err := set.Bytes()
+	var found []byte
+	// A record outranks redis.Nil, which may have spread from a neighbour in a pipeline.
+	if err = s.process(ctx, set); err == nil || errors.Is(err, redis.Nil) && set.Val() != "" {
+		found, _ = set.Bytes()
+		err = nil
+	}
 	if redis.IsOOMError(err) { // A full server refuses every SET, but can still replay.
 		if found, err = s.client.Get(ctx, key).Bytes(); errors.Is(err, redis.Nil) {
 			return result, idempotency.ErrFull
@@ -201,11 +214,17 @@ func (s *Store) Release(ctx context.Context, c idempotency.Claim) error {
 }
 
 func (s *Store) fenced(ctx context.Context, op string, script *redis.Script, c *idempotency.Claim, args ...any) error {
-	done, err := script.Run(ctx, s.client, []string{s.key(c)}, args...).Bool()
+	key := s.key(c)
+	cmd := redis.NewCmd(ctx, append([]any{"evalsha", script.Hash(), 1, key}, args...)...)
+	err := s.process(ctx, cmd)
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		cmd = script.Eval(ctx, s.client, []string{key}, args...)
+		err = cmd.Err()
+	}
 	if err != nil {
 		return fmt.Errorf("redisstore: %s: %w", op, err)
 	}
-	if !done {
+	if cmd.Val() != int64(1) {
 		return idempotency.ErrNotOwner
 	}
 	return nil

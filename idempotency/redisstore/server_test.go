@@ -22,7 +22,7 @@ type server struct {
 	cmd  *exec.Cmd
 }
 
-func startServer(t *testing.T, args ...string) *server {
+func startServer(t testing.TB, args ...string) *server {
 	t.Helper()
 	testdb.RedisURL(t) // Where Redis is tested, redis-server must be installed too.
 	s := &server{port: freePort(t)}
@@ -33,7 +33,7 @@ func startServer(t *testing.T, args ...string) *server {
 	return s
 }
 
-func (s *server) start(t *testing.T) {
+func (s *server) start(t testing.TB) {
 	t.Helper()
 	s.cmd = exec.Command("redis-server", s.args...)
 	require.NoError(t, s.cmd.Start())
@@ -49,13 +49,13 @@ func (s *server) kill() {
 	_ = s.cmd.Wait()
 }
 
-func (s *server) set(t *testing.T, name, value string) {
+func (s *server) set(t testing.TB, name, value string) {
 	t.Helper()
 	require.NoError(t, s.ConfigSet(t.Context(), name, value).Err())
 }
 
 // startCluster returns three masters and then a replica of the first.
-func startCluster(t *testing.T) (*redis.ClusterClient, []*server) {
+func startCluster(t testing.TB) (*redis.ClusterClient, []*server) {
 	t.Helper()
 	ctx, firstBus := t.Context(), freePort(t)
 	var nodes []*server
@@ -83,7 +83,7 @@ func startCluster(t *testing.T) (*redis.ClusterClient, []*server) {
 	return client, nodes
 }
 
-func freePort(t *testing.T) string {
+func freePort(t testing.TB) string {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -91,7 +91,7 @@ func freePort(t *testing.T) string {
 	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 }
 
-func eventually(t *testing.T, ok func() bool) {
+func eventually(t testing.TB, ok func() bool) {
 	t.Helper()
 	require.Eventually(t, ok, time.Minute, 10*time.Millisecond)
 }

@@ -50,17 +50,6 @@ type Store struct {
 	nextPrune atomic.Pointer[time.Time] // nil while a prune runs
 }
 
-// A dialect is what differs between the engines.
-type dialect struct {
-	// claim is one try at a claim. It returns no state if it lost a race.
-	claim                                 func(context.Context, *idempotency.Claim) (idempotency.Result, error)
-	renew, complete, remove, yield, prune statement
-	// retry repeats f while it fails for contention alone.
-	retry func(ctx context.Context, f func() error) error
-}
-
-type statement func(ctx context.Context, args ...any) (sql.Result, error)
-
 // New returns a store on db. It fails if db has not been migrated, or is SQLite
 // with settings under which concurrent writes would fail (see [SQLiteDSN]).
 func New(ctx context.Context, db *sql.DB) (*Store, error) {
@@ -80,20 +69,34 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 
 // Claim implements [idempotency.Store].
 func (s *Store) Claim(ctx context.Context, c idempotency.Claim) (idempotency.Result, error) {
-	var result idempotency.Result
-	for result.State == 0 {
-		err := s.retry(ctx, func() (err error) {
-			result, err = s.claim(ctx, &c)
-			return err
-		})
-		if err != nil {
-			return idempotency.Result{}, wrap("claim", err)
+	for {
+		result, err := s.claim(ctx, &c)
+		if result.State == idempotency.Acquired {
+			s.pruneIfDue()
+		}
+		if err != nil || result.State != 0 {
+			return result, wrap("claim", err)
 		}
 	}
-	if result.State == idempotency.Acquired {
-		s.pruneIfDue()
+}
+
+// claim reads first, so that a replay takes no lock. A write checks again what
+// the read found; if another claim came between, claim returns no state.
+func (s *Store) claim(ctx context.Context, c *idempotency.Claim) (idempotency.Result, error) {
+	var r row
+	write, won := s.takeOver, idempotency.TakenOver
+	switch err := s.retry(ctx, func() error { return s.find(ctx, c, &r) }); {
+	case errors.Is(err, sql.ErrNoRows):
+		write, won = s.acquire, idempotency.Acquired
+	case err != nil:
+		return idempotency.Result{}, err
+	case r.result().State != idempotency.Abandoned || !c.TakeOver:
+		return r.result(), nil
 	}
-	return result, nil
+	if n, err := s.exec(ctx, write, claimArgs(c)...); n == 0 {
+		return idempotency.Result{}, err
+	}
+	return idempotency.Result{State: won}, nil
 }
 
 // A row is a live record, as it compares with a claim.
