@@ -43,7 +43,7 @@ const (
 const prelude = "#!lua flags=allow-oom\n"
 
 // ownerPrelude finds the state of a record that ARGV[1] owns, and else returns 0.
-const ownerPrelude = prelude + `local head = redis.call('GETRANGE', KEYS[1], 0, 49)
+const ownerPrelude = prelude + `local head = redis.call('GETRANGE', KEYS[1], '0', '49')
 if head:sub(35) ~= ARGV[1] then return 0 end
 local state = head:sub(2, 2)
 `

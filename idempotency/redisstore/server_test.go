@@ -73,7 +73,7 @@ func startCluster(t testing.TB) (*redis.ClusterClient, []*server) {
 	eventually(t, func() bool { return nodes[3].ClusterReplicate(ctx, nodes[0].ClusterMyID(ctx).Val()).Err() == nil })
 	for _, node := range nodes {
 		eventually(t, func() bool {
-			slots := node.ClusterSlots(ctx).Val()
+			slots := node.ClusterSlots(ctx).Val() //nolint:staticcheck // It is what ClusterClient routes by.
 			return strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok") &&
 				len(slots) == 3 && len(slots[0].Nodes) == 2
 		})

@@ -24,7 +24,6 @@ import (
 
 const (
 	requestBody = `{"namespace":"acme-live","order_id":"1001","amount":1999,"currency":"USD","payment_method":"pm_card_visa"}`
-	callers     = 8
 	// replayed is how many keys the replays are spread over.
 	replayed = 1000
 )
@@ -41,7 +40,7 @@ type Floor struct {
 	First, Replay func(id []byte) error
 }
 
-// Throughput runs eight callers through the middleware and on the floor. The two
+// Throughput runs 8, then 64, callers through the middleware and on the floor. The two
 // take turns, so that drift hits both. It reports each rate and "of-floor", their ratio.
 func Throughput(b *testing.B, store idempotency.Store, floor Floor) {
 	h := guard(b, store)
@@ -55,13 +54,13 @@ func Throughput(b *testing.B, store idempotency.Store, floor Floor) {
 		key := fresh()
 		check(b, errors.Join(newCaller(h).call(key), bare(floor.First, key)))
 	}
-	compare := func(key func() int, statements func([]byte) error) func(*testing.B) {
+	compare := func(callers int, key func() int, statements func([]byte) error) func(*testing.B) {
 		return func(b *testing.B) {
 			var ours, theirs time.Duration
 			for left := b.N; left > 0; left -= turn {
 				n := min(left, turn)
-				ours += parallel(b, n, h, func(c *caller) error { return c.call(key()) })
-				theirs += parallel(b, n, h, func(*caller) error { return bare(statements, key()) })
+				ours += parallel(b, callers, n, h, func(c *caller) error { return c.call(key()) })
+				theirs += parallel(b, callers, n, h, func(*caller) error { return bare(statements, key()) })
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(float64(b.N)/ours.Seconds(), "requests/s")
@@ -69,14 +68,16 @@ func Throughput(b *testing.B, store idempotency.Store, floor Floor) {
 			b.ReportMetric(theirs.Seconds()/ours.Seconds(), "of-floor")
 		}
 	}
-	b.Run("first", compare(fresh, floor.First))
-	b.Run("replay", compare(func() int { return 1 + rand.IntN(replayed) }, floor.Replay))
+	for _, callers := range []int{8, 64} {
+		b.Run(fmt.Sprint("first/callers=", callers), compare(callers, fresh, floor.First))
+		b.Run(fmt.Sprint("replay/callers=", callers), compare(callers, func() int { return 1 + rand.IntN(replayed) }, floor.Replay))
+	}
 }
 
 // turn is how many operations one side does before the other.
-const turn = 400
+const turn = 2000
 
-func parallel(b *testing.B, n int, h http.Handler, op func(*caller) error) time.Duration {
+func parallel(b *testing.B, callers, n int, h http.Handler, op func(*caller) error) time.Duration {
 	var taken atomic.Int64
 	var wg sync.WaitGroup
 	start := time.Now()
