@@ -6,6 +6,10 @@ import (
 	"fmt"
 )
 
+// changeAttempt starts the NextAttempt of a capture or a cancel. The charge may
+// still hold money then, so Create must be able to refuse it.
+const changeAttempt = "again:"
+
 // Capture takes the money that a charge holds. The error is nil only when the
 // charge is captured, for the amount asked. Calling again is safe.
 func (s *Charges) Capture(ctx context.Context, p CaptureParams) (*Charge, error) {
@@ -104,10 +108,10 @@ func (j job) change(call *Call, want Status) (*Charge, *Error) {
 	case j.final(c.Status):
 		e.Outcome, e.Cause = ErrRejected, fmt.Errorf("the charge is %s, which is final", c.Status)
 	case res.Verdict == VerdictStuck && res.status >= 500 && c.Status != StatusPending:
-		e.Outcome, e.Cause = ErrDeclined, fmt.Errorf("the gateway failed, and the charge is still %s", c.Status)
-		e.NextAttempt = call.Key
+		e.Outcome, e.Cause = ErrRejected, fmt.Errorf("the gateway failed, and the charge is still %s", c.Status)
+		fallthrough
 	case !e.Is(ErrUnknown):
-		e.NextAttempt = call.Key
+		e.NextAttempt = changeAttempt + call.Key
 	}
 	return nil, e
 }

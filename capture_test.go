@@ -31,7 +31,7 @@ func TestCaptureAndCancelOutcomes(t *testing.T) {
 		{name: "refused, still held", answers: answers{reply(400, ""), is("authorized")}, want: payonce.ErrRejected, next: true},
 		{name: "hold expired", answers: answers{reply(400, ""), is("canceled")}, want: payonce.ErrRejected},
 		{name: "stored 500, done", answers: answers{replay(500, ""), is("succeeded")}},
-		{name: "stored 500, not done", answers: answers{replay(500, ""), is("authorized")}, want: payonce.ErrDeclined, next: true},
+		{name: "stored 500, not done", answers: answers{replay(500, ""), is("authorized")}, want: payonce.ErrRejected, next: true},
 		{name: "stored 500, unreadable", answers: answers{replay(500, ""), reply(401, "")}, want: payonce.ErrUnknown},
 		{name: "doubt, and maybe on its way", answers: answers{broken(), reply(401, ""), is("authorized")}, want: payonce.ErrUnknown},
 		{name: "cancelled", cancel: true, answers: answers{broken(), is("canceled")}},
@@ -53,7 +53,10 @@ func TestCaptureAndCancelOutcomes(t *testing.T) {
 				assert.Equal(t, key, charge.Key)
 				return
 			}
-			assert.Equal(t, map[bool]string{true: key}[tc.next], requireOutcome(t, err, tc.want).NextAttempt)
+			p := order()
+			p.Attempt = requireOutcome(t, err, tc.want).NextAttempt
+			assert.Equal(t, tc.next, p.Attempt != "")
+			assert.Equal(t, tc.next, client.Charges.Validate(p) != nil, "it must not buy a second charge beside the hold")
 		})
 	}
 }

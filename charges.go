@@ -85,9 +85,6 @@ func (j job) charge(p *ChargeParams) (*Charge, *Error) {
 		return nil, e
 	}
 	earlier, e := j.checkHistory(call)
-	if earlier == nil && e == nil {
-		earlier, e = j.closePredecessor(call)
-	}
 	if e != nil {
 		return nil, e
 	}
@@ -115,73 +112,6 @@ func (j job) charge(p *ChargeParams) (*Charge, *Error) {
 	return nil, e
 }
 
-// checkHistory looks the order up if the gateway may have forgotten the key. It
-// returns the charge that answers the call, or nothing if the call may be sent.
-func (j job) checkHistory(call *Call) (*Charge, *Error) {
-	p := call.Params
-	switch {
-	case j.remembers(p.OrderedAt), p.OrderID == "" && (p.IdempotencyKey == "" || p.OrderedAt.IsZero()):
-		return nil, nil
-	case p.OrderID == "":
-		return nil, j.noLookUp(call, "OrderedAt", "there is no OrderID to look up")
-	case !j.traits.LookUp:
-		return nil, j.noLookUp(call, "OrderedAt", "it has no look-up")
-	}
-	found, e := j.findCharges(p.OrderID, p.OrderedAt)
-	if e != nil {
-		return nil, call.failAt("nothing was sent, because OrderedAt is not within the key window and the look-up failed; call again", ErrUnknown, e)
-	}
-	c := standing(found)
-	switch {
-	case c == nil, c.Status.Dead() && c.precedes(p.Attempt):
-		return nil, nil
-	case c.Status.Dead():
-		e = call.fail(ErrDeclined, errors.New("the order's last charge failed, and only its NextAttempt may be sent"))
-		e.Charge, e.NextAttempt, e.DeclineCode = c, c.NextAttempt, c.DeclineCode
-		return nil, e
-	}
-	return c, nil
-}
-
-// closePredecessor cancels the declined charge that the call follows, where a
-// browser could still pay it. It returns that charge if it has come to life.
-func (j job) closePredecessor(call *Call) (*Charge, *Error) {
-	id := call.Params.Attempt
-	if !j.traits.OpenDeclines || id == "" || uuid.Validate(id) == nil { // a key stands for a failure with no charge
-		return nil, nil
-	}
-	if err := checkObjectID("Attempt", id); err != nil {
-		return nil, call.fail(ErrRejected, err)
-	}
-	c, e := j.getCharge(id)
-	switch {
-	case e != nil && e.Is(ErrRejected):
-		return nil, call.failAt("field Attempt names no charge that can be read", ErrRejected, e)
-	case e != nil:
-		return nil, call.failAt("nothing was sent, because the attempt before could not be read; call again", ErrUnknown, e)
-	case c.Namespace != call.Namespace || c.OrderID != call.OrderID:
-		return nil, call.fail(ErrRejected, errors.New("field Attempt names a charge that is not this order's"))
-	case c.Status == StatusCanceled:
-		return nil, nil
-	case c.Status != StatusFailed:
-		return c, nil
-	}
-	p := CancelParams{ChargeID: id}
-	for range maxChain {
-		if _, e = j.cancel(&p); e == nil {
-			return nil, nil
-		}
-		if e.Charge != nil && !e.Charge.Status.Dead() {
-			return e.Charge, nil
-		}
-		// Go past keys that failed in earlier calls, but spend few new ones.
-		if p.Attempt = e.NextAttempt; p.Attempt == "" || !e.replayed || e.Tries > 1 {
-			break
-		}
-	}
-	return nil, call.failAt("nothing was sent, because the attempt before could not be cancelled; call again", ErrUnknown, e)
-}
-
 // final reports whether a charge can never leave the status.
 func (c *Client) final(s Status) bool {
 	return s == StatusSucceeded || s == StatusCanceled || s == StatusFailed && !c.traits.OpenDeclines
@@ -205,6 +135,9 @@ func (j job) judgeCharge(call *Call, c *Charge, res *result) (*Charge, *Error) {
 	c.Key = call.Key
 	stranger := c.otherOrder(call)
 	mismatch := cmp.Or(stranger, differs("Currency", c.Currency, call.Currency), differs("Amount", c.Amount, call.Amount))
+	if c.Status == StatusSucceeded && !call.Params.AuthorizeOnly {
+		mismatch = cmp.Or(mismatch, differs("AmountCaptured", c.AmountCaptured, call.Amount))
+	}
 	if mismatch == nil {
 		c.Namespace, c.OrderID, c.Amount, c.Currency = call.Namespace, call.OrderID, call.Amount, call.Currency
 		if c.Status == StatusSucceeded || c.Status == StatusAuthorized && call.Params.AuthorizeOnly {

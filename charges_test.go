@@ -94,6 +94,7 @@ func TestOutcomes(t *testing.T) {
 		{name: "old, never charged", stale: true, answers: answers{page(false, ""), paid()}, sends: 2, charge: "ch_1"},
 		{name: "old, paid on page two", stale: true, answers: answers{page(true, chargeJSON("ch_2", "failed")), page(false, ok)}, sends: 2, charge: "ch_1"},
 		{name: "old, paid another amount", stale: true, answers: answers{page(false, with(ok, "1999", "5"))}, want: payonce.ErrKeyMismatch, sends: 1, charge: "ch_1"},
+		{name: "old, captured in part", stale: true, answers: answers{page(false, with(ok, "}", `,"amount_captured":5}`))}, want: payonce.ErrKeyMismatch, sends: 1, charge: "ch_1"},
 		{name: "old, only staging paid", stale: true, answers: answers{page(false, with(chargeJSON("ch_7", "succeeded"), "live", "test")), paid()}, sends: 2, charge: "ch_1"},
 		{name: "old, declined", stale: true, answers: answers{page(false, failed)}, want: payonce.ErrDeclined, sends: 1, charge: "ch_1", next: "ch_1"},
 		{name: "old, the successor", stale: true, attempt: "ch_0", answers: answers{page(false, chargeJSON("ch_0", "failed")), paid()}, sends: 2, charge: "ch_1"},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 )
@@ -129,7 +130,8 @@ func (c *Client) encode(call *Call) (*exchange, *Error) {
 		op: call.Op, key: call.Key,
 		method: req.Method, url: c.traits.BaseURL + req.Path, header: req.Header, body: req.Body,
 		marksReplays: c.traits.MarksReplays, probe: call.Op == OpCharge,
-		decode: func(resp Response) Reply { return vet(call, resp.StatusCode, c.gateway.Decode(call, resp)) },
+		secrets: func() []Secret { return c.secretsOf(call) },
+		decode:  func(resp Response) Reply { return vet(call, resp.StatusCode, c.gateway.Decode(call, resp)) },
 	}, nil
 }
 
@@ -161,13 +163,15 @@ func (c *Client) mayBeOld(res *result) bool {
 func (c *Client) failure(call *Call, res *result) *Error {
 	e := res.failure(call.Op, call.Key)
 	for _, text := range []*string{&e.Code, &e.DeclineCode, &e.Message, &e.RequestID} {
-		for _, secret := range c.secrets() {
-			*text = secret.removeFrom(*text)
-		}
-		if call.Params != nil {
-			*text = Secret(call.Params.PaymentMethod).removeFrom(*text)
-		}
-		*text = shorten(*text)
+		*text = fmt.Sprintf("%.500s", scrub(*text, c.secretsOf(call)))
 	}
 	return e
+}
+
+// secretsOf returns what a call sends that must not come back in text.
+func (c *Client) secretsOf(call *Call) []Secret {
+	if call.Params == nil {
+		return c.secrets()
+	}
+	return append(slices.Clone(c.secrets()), Secret(call.Params.PaymentMethod))
 }

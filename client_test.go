@@ -2,6 +2,7 @@ package payonce_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -128,12 +129,12 @@ func TestBadParamsNameTheFieldAndSendNothing(t *testing.T) {
 func TestSecretsStayOutOfErrorsLogsHooksAndConfig(t *testing.T) {
 	var out bytes.Buffer
 	logger := slog.New(slog.NewJSONHandler(&out, nil))
-	echo := `{"code":"pm_card_visa","detail":"no pm_card_visa for ` + apiKey + `"}`
+	echo := `{"code":"pm_card_visa","detail":"no pm_card_visa or pi_1_secret_cs_hush for ` + apiKey + `"}`
 	action := strings.Replace(chargeJSON("ch_1", "requires_action"), "}",
 		`,"action":{"type":"redirect","url":"https://bank.example/?s=cs_hush","client_secret":"cs_hush"}}`, 1)
 	cfg := payonce.Config{
 		Gateway: payonce.Standard(baseURL, apiKey), Logger: logger,
-		HTTPClient: &http.Client{Transport: &script{answers: []httpmock.Responder{reply(500, echo), reply(401, echo), reply(200, action)}}},
+		HTTPClient: &http.Client{Transport: &script{answers: answers{httpmock.NewErrorResponder(errors.New("malformed: " + apiKey)), reply(500, echo), reply(401, echo), reply(200, action)}}},
 		OnRetry:    func(info payonce.RetryInfo) { fmt.Fprintf(&out, "%+v", info) },
 		Retry:      payonce.RetryPolicy{InitialInterval: time.Millisecond},
 	}

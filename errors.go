@@ -154,6 +154,3 @@ func (res *result) failure(op Op, key string) *Error {
 		replayed: res.Replayed,
 	}
 }
-
-// shorten bounds text that a gateway sent.
-func shorten(text string) string { return fmt.Sprintf("%.500s", text) }

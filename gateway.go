@@ -170,6 +170,10 @@ type Reply struct {
 
 // StatusVerdict returns what an HTTP status other than 2xx means on most APIs.
 // A Gateway falls back on it after it has looked at its own error codes.
+//
+// 400 is invalid, 404 not found, 409 in progress and 429 busy; 401, 403 and the
+// like are refused, and a redirect is stuck. The rest are doubt: 5xx, and also
+// 402 and 422, whose meaning only the Gateway can know.
 func StatusVerdict(status int) Verdict {
 	switch status {
 	case http.StatusConflict:

@@ -7,10 +7,14 @@ import (
 )
 
 // ChargeParams describes a charge. Calling again with the same params is
-// always safe, as long as OrderID or IdempotencyKey is set.
+// always safe if OrderID is set. With only an IdempotencyKey, it is safe while
+// the gateway remembers the key.
 //
 // IDs are UTF-8 text of at most 255 bytes without control characters, and are
 // compared exactly. A gateway may set lower limits.
+//
+// Printing or logging the params hides PaymentMethod. Marshalling them, as to
+// store them, does not.
 type ChargeParams struct {
 	// OrderID is the merchant's ID, from which the key is derived. Without it
 	// the key is random, and only this call's own retries are safe.
@@ -29,8 +33,9 @@ type ChargeParams struct {
 	// Attempt is empty at first, then the NextAttempt of the failure before.
 	// Never make one up: each value is a new key, and so a new charge.
 	Attempt string
-	// IdempotencyKey replaces the derived or random key. Set it to the Key of
-	// an earlier result or error to resume a call that had no OrderID.
+	// IdempotencyKey replaces the derived or random key, whatever Attempt is. Set
+	// it to the Key of an earlier result or error to resume a call that had no
+	// OrderID, and clear it for another card.
 	IdempotencyKey string
 	// Customer is the gateway's ID for the shopper, needed with a saved card.
 	Customer string

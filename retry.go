@@ -36,6 +36,7 @@ type exchange struct {
 	header            http.Header
 	body              []byte
 	decode            func(Response) Reply
+	secrets           func() []Secret // to keep out of errors
 	// doubt says that the request may have run before this exchange began.
 	doubt bool
 	// marksReplays lets one resend show whether a refusal is the key's stored

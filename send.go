@@ -141,6 +141,9 @@ func (s *sender) send(ctx context.Context, x *exchange, timeout time.Duration, a
 		var netErr net.Error
 		t.timedOut = tryCtx.Err() != nil || errors.As(t.err, &netErr) && netErr.Timeout()
 	}
+	if t.err != nil {
+		t.err = scrubError(t.err, x.secrets())
+	}
 	if t.timedOut && conn != nil && s.pool() == nil {
 		// HTTP/2 would use it again. Requests that shared it are retried under their keys.
 		if c, ok := conn.(*tls.Conn); ok {

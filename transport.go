@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 )
 
 // TransportConfig configures NewTransport. The zero value is ready to use.
@@ -90,6 +91,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := &exchange{
 		op: Op(req.Method), key: key, method: req.Method, url: req.URL.String(), host: req.Host,
 		header: http.Header{}, body: body, doubt: t.doubted.has(key), marksReplays: true,
+		secrets: func() []Secret { return credentials(req) },
 	}
 	if err != nil {
 		res := result{try: try{Reply: Reply{Verdict: VerdictRefused}, err: err}, doubt: x.doubt}
@@ -105,11 +107,13 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	var last Response
 	x.decode = func(resp Response) Reply {
 		last = Response{resp.StatusCode, resp.Header, bytes.Clone(resp.Body)}
-		return t.reply(req.Method, write, resp)
+		return t.reply(req, write, resp)
 	}
 
 	ctx := req.Context()
-	res := t.run(ctx, t.deadline(ctx), x)
+	// End a little early: once an http.Client's Timeout has passed, it keeps only an error's text.
+	deadline := t.deadline(ctx)
+	res := t.run(ctx, deadline.Add(-min(time.Until(deadline)/10, 100*time.Millisecond)), x)
 	if write && (res.doubt || res.settled()) {
 		t.doubted.set(key, res.doubt)
 	}
@@ -152,7 +156,7 @@ func (t *transport) sendOnce(req *http.Request) (*http.Response, error) {
 	once.GetBody = nil // nor may net/http resend it
 	resp, err := t.sender.client.Transport.RoundTrip(&once)
 	if err != nil {
-		return nil, t.logged(req.Context(), &Error{Outcome: ErrUnknown, Cause: err, Op: Op(req.Method), Tries: 1})
+		return nil, t.logged(req.Context(), &Error{Outcome: ErrUnknown, Cause: scrubError(err, credentials(req)), Op: Op(req.Method), Tries: 1})
 	}
 	if resp.StatusCode/100 == 3 {
 		resp.Header.Del("Location") // so that the client does not follow it
@@ -160,12 +164,28 @@ func (t *transport) sendOnce(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (t *transport) reply(method string, write bool, resp Response) Reply {
+func credentials(req *http.Request) []Secret {
+	_, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	return []Secret{Secret(token), Secret(req.Header.Get("X-Api-Key"))}
+}
+
+// expected reports whether a successful reply is of the kind that the request asked for.
+func expected(req *http.Request, resp Response) bool {
+	if req.Header.Get("Stripe-Version") != "" {
+		var object struct{ ID, Object string }
+		return json.Unmarshal(resp.Body, &object) == nil && object.ID+object.Object != ""
+	}
+	return len(resp.Body) == 0 || req.Header.Get("Accept") != "application/json" || json.Valid(resp.Body)
+}
+
+func (t *transport) reply(req *http.Request, write bool, resp Response) Reply {
 	r := Reply{Verdict: t.classify(resp), Replayed: replayMarked(resp.Header), RequestID: requestID(resp.Header)}
 	conflict := r.Verdict == VerdictInProgress || r.Verdict == VerdictMismatch
 	switch {
-	case !write && (conflict || resp.StatusCode == http.StatusNotModified), method == http.MethodHead && resp.StatusCode/100 == 2:
+	case !write && (conflict || resp.StatusCode == http.StatusNotModified), req.Method == http.MethodHead && resp.StatusCode/100 == 2:
 		r.Verdict = VerdictAnswered
+	case write && r.Verdict == VerdictAnswered && !r.Replayed && !expected(req, resp):
+		r.Verdict = VerdictDoubt
 	case conflict && r.Replayed: // the endpoint's own refusal, stored under the key
 		r.Verdict = VerdictInvalid
 	case r.Verdict == VerdictDoubt || r.Verdict == VerdictBusy:

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -123,4 +124,30 @@ func TestTransportTakesAnotherAPIsRules(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 422, status)
 	assert.Equal(t, "k", key)
+}
+
+func TestTransportUnderAnSDKsHabits(t *testing.T) {
+	post := func(t *testing.T, header http.Header, a answers) (*script, error) {
+		s := &script{answers: a}
+		transport, err := payonce.NewTransport(payonce.TransportConfig{Base: s})
+		require.NoError(t, err)
+		req, err := http.NewRequestWithContext(payonce.WithKey(t.Context(), "k"), http.MethodPost, baseURL, nil)
+		require.NoError(t, err)
+		req.Header = header
+		resp, err := (&http.Client{Transport: transport, Timeout: 10 * time.Second}).Do(req)
+		if err == nil {
+			resp.Body.Close()
+		}
+		return s, err
+	}
+	timed(t, "the outcome survives the client's Timeout", func(t *testing.T) {
+		_, err := post(t, http.Header{}, answers{silent})
+		requireOutcome(t, err, payonce.ErrUnknown)
+	})
+	timed(t, "Stripe always answers with an object", func(t *testing.T) {
+		s, err := post(t, http.Header{"Stripe-Version": {"x"}},
+			answers{reply(200, "OK"), reply(200, ""), reply(200, "{}"), reply(200, "null"), reply(200, `{"id":"pi_1"}`)})
+		require.NoError(t, err)
+		assert.Len(t, s.sent, 5)
+	})
 }

@@ -28,7 +28,7 @@ func (p *ChargeParams) check() error {
 		checkMoney(p.Amount, p.Currency),
 		checkOptional("OrderID", p.OrderID, maxID),
 		checkRequired("PaymentMethod", p.PaymentMethod, maxToken),
-		checkOptional("Attempt", p.Attempt, maxID),
+		checkAttempt(p.Attempt),
 		checkKey("IdempotencyKey", p.IdempotencyKey),
 		checkOptional("Customer", p.Customer, maxID),
 		checkText("Description", p.Description, maxDescription),
@@ -58,6 +58,16 @@ func (p *RefundParams) check() error {
 		checkRequired("RefundID", p.RefundID, maxID),
 		checkMoney(p.Amount, p.Currency),
 	)
+}
+
+func checkAttempt(attempt string) error {
+	switch {
+	case attempt == "":
+		return nil
+	case strings.HasPrefix(attempt, changeAttempt):
+		return errors.New("field Attempt is from a failed capture or cancel, and is for repeating that: the charge may still hold money")
+	}
+	return checkObjectID("Attempt", attempt)
 }
 
 func normalCurrency(currency string) string { return strings.ToUpper(strings.TrimSpace(currency)) }

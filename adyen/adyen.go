@@ -53,8 +53,8 @@ type Config struct {
 	Environment Environment
 	// LivePrefix is the company's live URL prefix, and is required with Live.
 	LivePrefix string
-	// BaseURL replaces the environment's address, up to "/v72". Regions do not
-	// share keys, so never change region while a call is in doubt.
+	// BaseURL replaces the environment's address, with or without "/v72". Regions
+	// do not share keys, so never change region while a call is in doubt.
 	BaseURL string
 	// ReturnURL serves for charges that have none. Adyen wants one even when
 	// no shopper is present.

@@ -39,7 +39,7 @@ type Config struct {
 	OtherLocationIDs []string
 	// Environment is Sandbox or Production. It is required unless BaseURL is set.
 	Environment Environment
-	// BaseURL replaces the environment's address, up to "/v2".
+	// BaseURL replaces the environment's address, with or without "/v2".
 	BaseURL string
 	// KeyWindow is how long Square is trusted to remember a key; an older order
 	// is looked up first. Square publishes no figure. The default is one hour.
@@ -66,7 +66,7 @@ func (c Config) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 // a mistake in the configuration.
 func Gateway(cfg Config) payonce.Gateway {
 	g := &gateway{
-		token: payonce.Secret(strings.TrimSpace(cfg.AccessToken)), baseURL: cfg.BaseURL,
+		token: payonce.Secret(strings.TrimSpace(cfg.AccessToken)), baseURL: strings.TrimSuffix(strings.TrimRight(cfg.BaseURL, "/"), "/v2"),
 		keyWindow: cmp.Or(cfg.KeyWindow, time.Hour),
 	}
 	g.listLag = cmp.Or(cfg.ListLag, min(15*time.Second, g.keyWindow/4))

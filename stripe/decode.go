@@ -142,13 +142,8 @@ func decodeError(call *payonce.Call, resp payonce.Response) payonce.Reply {
 	readable := wire.Unmarshal(resp.Body, &body) == nil
 	e := &body.Error
 	r := payonce.Reply{Verdict: payonce.StatusVerdict(resp.StatusCode), Code: e.Code, DeclineCode: e.DeclineCode, Message: e.Message}
-	if o := e.Intent; readable && o != nil && o.ID != "" {
-		if o.ClientSecret != "" {
-			r.Message = strings.ReplaceAll(r.Message, o.ClientSecret, payonce.Secret(o.ClientSecret).String())
-		}
-		if call.Op == payonce.OpCharge && resp.StatusCode < 500 {
-			r.Charge = o.charge()
-		}
+	if o := e.Intent; readable && o != nil && o.ID != "" && call.Op == payonce.OpCharge && resp.StatusCode < 500 {
+		r.Charge = o.charge()
 	}
 	shouldRetry := strings.ToLower(resp.Header.Get("Stripe-Should-Retry"))
 	switch kind, code := strings.ToLower(e.Type), strings.ToLower(e.Code); {

@@ -92,6 +92,16 @@ func TestSecondCard(t *testing.T) {
 		assert.Equal(t, payonce.StatusFailed, srv.Charges("1001")[0].Status)
 		assert.Zero(t, srv.Totals().Debits)
 	})
+	t.Run("cancels every decline that a look-up finds", func(t *testing.T) {
+		srv, client, next := declined(t)
+		hosted, err := srv.PayHosted(paytest.Payment{Namespace: paytest.Namespace, OrderID: "1001", Amount: 1999, Currency: "USD", Card: paytest.CardDeclined})
+		require.NoError(t, err)
+		next.Attempt, next.OrderedAt = hosted, time.Time{}
+		pay(t, client, next)
+		for _, c := range srv.Charges("1001") {
+			assert.NotEqual(t, payonce.StatusFailed, c.Status)
+		}
+	})
 	t.Run("goes on after a stored rejection, also a day later", func(t *testing.T) {
 		srv, client, next := declined(t)
 		next.Amount = 1

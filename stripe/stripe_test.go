@@ -140,8 +140,6 @@ func TestSecretsAreNotPrinted(t *testing.T) {
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "v", v)
 	}
 	assert.NotContains(t, out.String(), "hush")
-	reply := decode(402, `{"error":{"message":"see pi_1_secret_x","payment_intent":`+intent("requires_payment_method", 1, "usd")+`}}`)
-	assert.Equal(t, "see [redacted]", reply.Message)
 }
 
 func FuzzDecode(f *testing.F) {

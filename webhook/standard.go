@@ -73,21 +73,20 @@ func (s *standard) decode(e *Event) error {
 	if kind == "dispute" {
 		return decodeDispute(e, envelope.Data)
 	}
-	var op payonce.Op
-	switch payonce.Status(status) {
-	case payonce.StatusSucceeded, payonce.StatusPending, payonce.StatusFailed,
-		payonce.StatusAuthorized, payonce.StatusRequiresAction, payonce.StatusCanceled:
-		op = map[string]payonce.Op{"charge": payonce.OpGetCharge, "refund": payonce.OpGetRefund}[kind]
-	}
-	if op == "" {
+	op := map[string]payonce.Op{"charge": payonce.OpGetCharge, "refund": payonce.OpGetRefund}[kind]
+	if op == "" || !known(payonce.Status(status)) {
 		return nil
 	}
 	reply := s.decoder.Decode(&payonce.Call{Op: op}, payonce.Response{StatusCode: http.StatusOK, Body: envelope.Data})
-	if reply.Verdict != payonce.VerdictAnswered {
-		return fmt.Errorf("its data is not a whole %s", kind)
+	if e.Charge, e.Refund = reply.Charge, reply.Refund; e.Charge != nil && known(e.Charge.Status) || e.Refund != nil && known(e.Refund.Status) {
+		return nil
 	}
-	e.Charge, e.Refund = reply.Charge, reply.Refund
-	return nil
+	return fmt.Errorf("its data is not a %s with an id, a known status, an amount and a currency", kind)
+}
+
+func known(s payonce.Status) bool {
+	return s.Dead() || s == payonce.StatusSucceeded || s == payonce.StatusPending ||
+		s == payonce.StatusAuthorized || s == payonce.StatusRequiresAction
 }
 
 func decodeDispute(e *Event, data []byte) error {

@@ -93,7 +93,8 @@ func TestStandardEvents(t *testing.T) {
 		want.ID, want.Raw = "e1", []byte(body)
 		assert.Equal(t, []webhook.Event{want}, events)
 	}
-	for _, body := range []string{`{`, `{"type":"charge.succeeded","data":{}}`, `{"type":"dispute.open"}`, `{"x":` + strings.Repeat("[", 1<<20)} {
+	for _, body := range []string{`{`, `{"type":"charge.succeeded","data":{}}`, `{"type":"dispute.open"}`,
+		strings.Replace(paidEvent, `"status"`, `"state"`, 1), `{"x":` + strings.Repeat("[", 1<<20)} {
 		_, err := verify(body)
 		assert.ErrorIs(t, err, webhook.ErrMalformed)
 	}

@@ -28,7 +28,7 @@ type Target struct {
 	Params payonce.ChargeParams
 	// DeclinedMethod is a payment method that the fake declines.
 	DeclinedMethod string
-	// Script makes the fake meet these faults on its next writes. If it is nil,
+	// Script makes the fake meet these faults on its next requests. If it is nil,
 	// the suite puts a proxy before the fake and makes the faults there.
 	Script func(...paytest.Fault)
 }
@@ -49,7 +49,7 @@ func Sandbox(dialect paytest.Dialect) func(*testing.T) Target {
 }
 
 // Run runs the suite, as subtests that each call newTarget. They run at once,
-// and take about six seconds.
+// and take under ten seconds.
 func Run(t *testing.T, newTarget func(*testing.T) Target) {
 	var wg sync.WaitGroup
 	run := func(name string, test func(*trial)) {
@@ -80,6 +80,7 @@ func Run(t *testing.T, newTarget func(*testing.T) Target) {
 	}
 	run("double click", doubleClick)
 	run("retry after key expiry", retryAfterExpiry)
+	run("stored 500 after the charge", stored500)
 	run("another card after a decline", anotherCard)
 	run("changed amount", changedAmount)
 	run("another namespace", anotherNamespace)
@@ -107,10 +108,21 @@ func doubleClick(t *trial) {
 func retryAfterExpiry(t *trial) {
 	t.charge(nil, 1)
 	t.age()
-	if t.client.Traits().LookUp {
-		t.charge(nil, 1)
-	} else {
+	if !t.client.Traits().LookUp {
 		t.charge(payonce.ErrRejected, 1)
+		return
+	}
+	t.Script(paytest.HTML().OnReads(), paytest.HTML().OnReads()) // a web page is no empty list
+	t.charge(nil, 1)
+}
+
+func stored500(t *trial) {
+	t.Script(paytest.Stored500AfterWork())
+	if _, err := t.client.Charges.Create(t.Context(), t.Params); err != nil && !errors.Is(err, payonce.ErrUnknown) {
+		t.Errorf("Create returned %v, want the charge or an unknown outcome", err)
+	}
+	if got := t.Debits(t.Params.OrderID); got != 1 {
+		t.Errorf("the ledger has %d debits, want 1", got)
 	}
 }
 

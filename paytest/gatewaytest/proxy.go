@@ -22,6 +22,7 @@ type proxy struct {
 	mu        sync.Mutex
 	faults    []paytest.Fault
 	heldUntil time.Time // writes get 409 until then
+	stored500 bool      // writes get 500 from now on
 }
 
 func startProxy(t *testing.T, fakeURL string) (proxyURL string, script func(...paytest.Fault)) {
@@ -41,22 +42,29 @@ func startProxy(t *testing.T, fakeURL string) (proxyURL string, script func(...p
 	}
 }
 
-// next returns the name and the duration of the fault that a write meets.
-func (p *proxy) next() (name string, d time.Duration) {
+// next returns the name and the duration of the fault that a request meets.
+func (p *proxy) next(read bool) (name string, d time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Now().Before(p.heldUntil) {
+	switch {
+	case !read && time.Now().Before(p.heldUntil):
 		return "held", 0
-	}
-	if len(p.faults) == 0 {
+	case !read && p.stored500:
+		return "stored", 0
+	case len(p.faults) == 0:
 		return "", 0
 	}
-	name, duration, _ := strings.Cut(p.faults[0].String(), ":")
+	text, onReads := strings.CutPrefix(p.faults[0].String(), "read:")
+	if read != onReads {
+		return "", 0
+	}
+	name, duration, _ := strings.Cut(text, ":")
 	p.faults = p.faults[1:]
 	d, _ = time.ParseDuration(duration) // most faults have none
 	if name == "in_progress" {
 		p.heldUntil = time.Now().Add(d)
 	}
+	p.stored500 = p.stored500 || name == paytest.Stored500AfterWork().String()
 	return name, d
 }
 
@@ -66,18 +74,15 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, `{"ok":true}`)
 		return
 	}
-	var fault string
-	var d time.Duration
-	if r.Method != http.MethodGet {
-		fault, d = p.next()
-	}
-	switch fault {
+	switch fault, d := p.next(r.Method == http.MethodGet); fault {
 	case "":
 		p.fake.ServeHTTP(w, r)
 	case "request_lost":
 		panic(http.ErrAbortHandler)
 	case "held":
 		w.WriteHeader(http.StatusConflict)
+	case "stored":
+		w.WriteHeader(http.StatusInternalServerError)
 	case "rate_limited":
 		w.Header().Set("Retry-After", strings.TrimSuffix(d.String(), "s"))
 		w.WriteHeader(http.StatusTooManyRequests)
@@ -99,6 +104,9 @@ func (p *proxy) spoilReply(w http.ResponseWriter, r *http.Request, fault string)
 	switch fault {
 	case "in_progress":
 		w.WriteHeader(http.StatusConflict)
+		return
+	case paytest.Stored500AfterWork().String():
+		w.WriteHeader(http.StatusInternalServerError)
 		return
 	case "html":
 		_, _ = io.WriteString(w, "<html><body>Please wait</body></html>")
