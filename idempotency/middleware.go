@@ -73,7 +73,7 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		ID: recordID(scope, key), Fingerprint: fingerprint,
 		Lease: m.cfg.Lease, TTL: m.cfg.TTL, TakeOver: m.cfg.Recover != nil,
 	}
-	if outer := runOf(r.Context()); outer != nil && outer.claim.ID == c.ID {
+	if outer := runOf(r.Context()); outer != nil && outer.m == m && outer.claim.ID == c.ID {
 		// Wrapped twice, as a route and with its whole mux: the key is held already.
 		inner := *r
 		inner.Body = new(bodyReader).fill(body)

@@ -258,13 +258,15 @@ func TestSafeMethodsPassThrough(t *testing.T) {
 }
 
 func TestWrappedTwice(t *testing.T) {
-	cfg := idempotency.Config{Store: idempotency.NewMemoryStore(), Scope: account}
-	mw, err := idempotency.New(cfg)
+	mw, err := idempotency.New(idempotency.Config{Store: idempotency.NewMemoryStore(), Scope: account})
 	require.NoError(t, err)
 	route := mw.Wrap(http.HandlerFunc(new(counter).serve))
 	expect(t, "201 run 1: a", post(mw.Wrap(route), "k", "a"))
 	expect(t, "201 run 1: a (replay)", post(mw.Wrap(route), "k", "a"))
-	expect(t, "201 run 2: a", post(guard(t, cfg, route.ServeHTTP), "other middleware", "a"))
+
+	// Another middleware's hold on an equal key does not lift this one's guard.
+	other := guard(t, idempotency.Config{}, route.ServeHTTP)
+	expect(t, "201 run 1: a (replay)", post(other, "k", "a"))
 }
 
 func TestMemoryStoreIsBounded(t *testing.T) {
