@@ -15,7 +15,7 @@ import (
 	"github.com/payonce/payonce/internal/sqldb"
 )
 
-//go:embed postgres/*.sql sqlite/*.sql
+//go:embed migrations
 var migrations embed.FS
 
 const (
@@ -31,7 +31,7 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 	if db == nil {
 		return errors.New("webhook: the database is nil")
 	}
-	if err := sqldb.Migrate(ctx, db, component, migrations); err != nil {
+	if err := sqldb.Migrate(ctx, db, component, Migrations()); err != nil {
 		return fmt.Errorf("webhook: %w", err)
 	}
 	return nil
@@ -39,7 +39,10 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 
 // Migrations returns the plain SQL that Migrate runs, in the folders postgres
 // and sqlite, for your own migrator.
-func Migrations() fs.FS { return migrations }
+func Migrations() fs.FS {
+	files, _ := fs.Sub(migrations, "migrations") // the name is valid
+	return files
+}
 
 func storable(text string) bool {
 	return text != "" && len(text) <= maxStored && utf8.ValidString(text) && !strings.Contains(text, "\x00")
@@ -55,7 +58,7 @@ type inbox struct {
 }
 
 func openInbox(ctx context.Context, db *sql.DB, handler, source string, retention time.Duration) (*inbox, error) {
-	engine, err := sqldb.Check(ctx, db, component, migrations)
+	engine, err := sqldb.Check(ctx, db, component, Migrations())
 	if err != nil {
 		return nil, err
 	}
