@@ -1,0 +1,219 @@
+package orders
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/payonce/payonce"
+)
+
+// Causes. In an error of Pay, Refund, Capture, Cancel or Expect, each comes
+// with payonce.ErrRejected.
+var (
+	// ErrNotFound means that there is no such order, review or dead task.
+	ErrNotFound = errors.New("orders: not found")
+	// ErrState means that the order's state does not allow the call.
+	ErrState = errors.New("orders: not allowed in this state")
+	// ErrOverRefund means that refunds, those under way included, would exceed the payment.
+	ErrOverRefund = errors.New("orders: refunds would exceed the payment")
+)
+
+// A State is where an order stands. It follows from the facts on record, in
+// whatever order they arrived.
+type State string
+
+// The states.
+const (
+	Open              State = "open"               // nothing has been charged, and nothing is under way
+	Processing        State = "processing"         // an attempt is on record, and its outcome is not known
+	Pending           State = "pending"            // the gateway awaits the bank or the shopper
+	Authorized        State = "authorized"         // the money is held, for Capture or Cancel
+	Failed            State = "failed"             // every attempt is dead; Pay may try again
+	Held              State = "held"               // money arrived that does not pay the order; see its reviews
+	Canceled          State = "canceled"           // Cancel was called; nothing ships unless a review is accepted
+	Paid              State = "paid"               // the money is captured
+	PartiallyRefunded State = "partially_refunded" // some of it has gone back
+	Refunded          State = "refunded"           // all of it has gone back
+	Unclaimed         State = "unclaimed"          // events name the order, but no Pay or Expect has
+)
+
+// WasPaid reports whether the state is Paid, PartiallyRefunded or Refunded. An
+// order never leaves these three.
+func (s State) WasPaid() bool { return s == Paid || s == PartiallyRefunded || s == Refunded }
+
+// An Order is a snapshot of everything on record for one order ID. Amounts are
+// in ISO 4217 minor units.
+type Order struct {
+	ID       string `json:"id"`
+	State    State  `json:"state"`
+	Amount   int64  `json:"amount"`
+	Currency string `json:"currency"`
+	// ChargeID is the charge that paid the order, or else its live one, if any.
+	ChargeID string `json:"charge_id,omitempty"`
+	// AmountPaid is what was captured, and AmountRefunded what has gone back.
+	AmountPaid     int64 `json:"amount_paid"`
+	AmountRefunded int64 `json:"amount_refunded"`
+	// Busy says that Run still has something to settle, watch or run.
+	Busy bool `json:"busy"`
+	// Version grows with every write.
+	Version   int64     `json:"version"`
+	CreatedAt time.Time `json:"created_at"`
+
+	// The lists are oldest first.
+	Requests []Request  `json:"requests,omitempty"`
+	Charges  []Charge   `json:"charges,omitempty"`
+	Refunds  []Refund   `json:"refunds,omitempty"`
+	Reviews  []Review   `json:"reviews,omitempty"`
+	Tasks    []TaskInfo `json:"tasks,omitempty"`
+	History  []Change   `json:"history,omitempty"`
+}
+
+// NeedsReview reports whether one of the order's reviews is open.
+func (o *Order) NeedsReview() bool { return slices.ContainsFunc(o.Reviews, Review.Open) }
+
+// A Request is one charge, capture, cancel or refund that the service asked of
+// the gateway, under one key.
+type Request struct {
+	Op    payonce.Op `json:"op"`
+	Key   string     `json:"key"`
+	Phase Phase      `json:"phase"`
+	// ChargeID is the charge that the request made or acted on.
+	ChargeID  string    `json:"charge_id,omitempty"`
+	RefundID  string    `json:"refund_id,omitempty"`
+	Amount    int64     `json:"amount,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// A Phase is how far a Request has come.
+type Phase string
+
+// The phases.
+const (
+	PhaseUnknown  Phase = "unknown"  // it may have run
+	PhaseUnsent   Phase = "unsent"   // it did not run, and will not unless it is asked for again
+	PhaseAccepted Phase = "accepted" // the gateway has it, and the result is to come
+	PhaseAnswered Phase = "answered" // its charge or refund shows the result
+	PhaseFailed   Phase = "failed"   // its key is spent, and no money moved
+)
+
+// A Charge is what is known of one charge at the gateway, wherever it was made.
+type Charge struct {
+	ID             string         `json:"id"`
+	Status         payonce.Status `json:"status"`
+	Amount         int64          `json:"amount"`
+	AmountCaptured int64          `json:"amount_captured"`
+	Currency       string         `json:"currency"`
+	DeclineCode    string         `json:"decline_code,omitempty"`
+}
+
+// A Refund is what is known of one refund at the gateway, wherever it was made.
+type Refund struct {
+	// ID is the gateway's ID. RefundID is yours, and empty for a refund made elsewhere.
+	ID       string         `json:"id"`
+	RefundID string         `json:"refund_id,omitempty"`
+	ChargeID string         `json:"charge_id"`
+	Status   payonce.Status `json:"status"`
+	Amount   int64          `json:"amount"`
+}
+
+// A Change is one step in an order's history: a new state, or a new refunded
+// total. A first Pay creates the order as Processing, which is not a change.
+type Change struct {
+	OrderID string `json:"order_id"`
+	// Seq numbers the order's changes from 1.
+	Seq  int   `json:"seq"`
+	From State `json:"from"`
+	To   State `json:"to"`
+	// Cause is "pay", "refund", "capture", "cancel", "expect", "resolve",
+	// "reconciler", or "webhook" and the event's ID.
+	Cause string    `json:"cause"`
+	At    time.Time `json:"at"`
+	// The order's own fields, as of this change.
+	ChargeID       string `json:"charge_id,omitempty"`
+	AmountPaid     int64  `json:"amount_paid"`
+	AmountRefunded int64  `json:"amount_refunded"`
+	Currency       string `json:"currency"`
+}
+
+// BecamePaid reports whether this is the order's one move into Paid. To is also
+// Paid when a refund fails after it had succeeded.
+func (c Change) BecamePaid() bool { return c.To == Paid && !c.From.WasPaid() }
+
+// A Task is one run of background work.
+type Task struct {
+	OrderID string
+	// Key is the same on every run of the task, and differs between tasks. Pass
+	// it to the warehouse as an idempotency key.
+	Key string
+	// Try counts the runs from 1. It starts again after RetryTask.
+	Try int
+	// Change is what the task follows, and Order is the order as it is now.
+	Change Change
+	Order  *Order
+}
+
+// A TaskInfo is the progress of a task.
+type TaskInfo struct {
+	Key string `json:"key"`
+	// Name is "fulfil", or the state that the task follows.
+	Name string `json:"name"`
+	// Done and Dead are both false while the task waits or runs. A dead task
+	// holds up the order's later ones until RetryTask.
+	Done bool `json:"done"`
+	Dead bool `json:"dead"`
+	// Failures counts the runs that failed, and LastError is the latest one's.
+	Failures  int    `json:"failures"`
+	LastError string `json:"last_error,omitempty"`
+}
+
+// A Review is something about an order's money that a person must look at.
+type Review struct {
+	// ID numbers the order's reviews from 1.
+	ID     int    `json:"id"`
+	Reason Reason `json:"reason"`
+	// Subject is the gateway's ID of the charge, refund or dispute, or the key
+	// of the request.
+	Subject  string    `json:"subject"`
+	Detail   string    `json:"detail"`
+	OpenedAt time.Time `json:"opened_at"`
+	// ClosedAt is zero while the review is open. Decision is empty if later
+	// facts closed it.
+	ClosedAt time.Time `json:"closed_at,omitzero"`
+	Decision Decision  `json:"decision,omitempty"`
+	Note     string    `json:"note,omitempty"`
+}
+
+// Open reports whether the review awaits Resolve.
+func (r Review) Open() bool { return r.ClosedAt.IsZero() }
+
+// A Reason is why a review was opened.
+type Reason string
+
+// The reasons.
+const (
+	WrongAmount     Reason = "wrong_amount"      // a charge has another amount or currency than the order
+	SecondCharge    Reason = "second_charge"     // another charge has money for an order that is paid
+	PaidAfterCancel Reason = "paid_after_cancel" // a cancelled order was paid
+	Reversed        Reason = "reversed"          // the gateway took a success back
+	Disputed        Reason = "disputed"          // the shopper challenged a charge
+	RefundFailed    Reason = "refund_failed"     // a refund failed, and no caller was told
+	RequestFailed   Reason = "request_failed"    // a capture or a cancel failed, and no caller was told
+	Unsettled       Reason = "unsettled"         // neither a resend nor a look-up can tell what happened
+	UnknownOrder    Reason = "unknown_order"     // money arrived for an order that never appeared
+)
+
+// A Decision is an operator's answer to a review. None of them moves money.
+type Decision string
+
+// The decisions.
+const (
+	// Dismiss closes any review but an Unsettled one. A charge that kept the
+	// order Held is set aside, so the order can be paid again.
+	Dismiss Decision = "dismiss"
+	// Accept takes the charge as the order's payment, so that the order is
+	// fulfilled. For an Unsettled review, it says that the request took effect.
+	Accept Decision = "accept"
+	// Void says that an Unsettled request did not take effect, and never will.
+	Void Decision = "void"
+)
