@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	"github.com/payonce/payonce/orders"
+)
+
+// writeJSON also escapes what JSON allows, but a terminal would act on.
+func writeJSON[T any](w io.Writer, value T) error {
+	encoded, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	var b strings.Builder
+	for _, r := range string(encoded) {
+		if r == '\n' || strconv.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(w, b.String())
+	return err
+}
+
+// writePage prints a page as JSON or as its rows, the first of which is the heading.
+func writePage[T any](d *desk, page T, rows table, next, none string) error {
+	switch {
+	case d.json:
+		return writeJSON(d.stdout, page)
+	case len(rows) == 1:
+		fmt.Fprintln(d.stderr, none)
+	default:
+		rows.write(d.stdout)
+	}
+	if next != "" {
+		fmt.Fprintf(d.stderr, "For the next page, add --after '%s'\n", strings.ReplaceAll(printable(next), "'", `'\''`))
+	}
+	return nil
+}
+
+func when(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func reviewRows(list []*orders.Order) table {
+	t := table{{"ORDER", "STATE", "AMOUNT", "REVIEW", "REASON", "OPENED"}}
+	for _, o := range list {
+		for _, v := range o.Reviews {
+			if v.Open() {
+				t.add(o.ID, string(o.State), money(o.Amount, o.Currency), strconv.Itoa(v.ID), string(v.Reason), when(v.OpenedAt))
+			}
+		}
+	}
+	return t
+}
+
+func orderRows(list []*orders.Order) table {
+	t := table{{"ORDER", "STATE", "AMOUNT", "REFUNDED", "CREATED", "NEEDS"}}
+	for _, o := range list {
+		var needs []string
+		if o.NeedsReview() {
+			needs = append(needs, "resolve")
+		}
+		for _, task := range o.Tasks {
+			if task.Dead {
+				needs = append(needs, "retry")
+			}
+		}
+		t.add(o.ID, string(o.State), money(o.Amount, o.Currency), money(o.AmountRefunded, o.Currency), when(o.CreatedAt), strings.Join(needs, ","))
+	}
+	return t
+}
+
+func deadRows(list []*orders.Order) table {
+	t := table{{"ORDER", "TASK", "FAILURES", "LAST ERROR"}}
+	for _, o := range list {
+		for _, task := range o.Tasks {
+			if task.Dead {
+				t.add(o.ID, task.Name, strconv.Itoa(task.Failures), task.LastError)
+			}
+		}
+	}
+	return t
+}
+
+func parkedRows(list []orders.ParkedCharge) table {
+	t := table{{"CHARGE", "SINCE", "EVENT"}}
+	for _, c := range list {
+		for _, event := range c.Events {
+			t.add(c.ChargeID, when(c.Since), event)
+		}
+	}
+	return t
+}
+
+// writeOrder prints the order as JSON, or else what was done to it, or else in full.
+func (d *desk) writeOrder(o *orders.Order, done string) error {
+	switch {
+	case d.json:
+		return writeJSON(d.stdout, o)
+	case done != "":
+		fmt.Fprintln(d.stdout, printable(done))
+		return nil
+	}
+	inMoney := func(amount int64) string { return money(amount, o.Currency) }
+	table{
+		{"Order", o.ID}, {"Namespace", d.namespace}, {"State", string(o.State)}, {"Created", when(o.CreatedAt)},
+		{"Amount", inMoney(o.Amount)}, {"Paid", inMoney(o.AmountPaid)}, {"Refunded", inMoney(o.AmountRefunded)},
+		{"Charge", o.ChargeID},
+	}.write(d.stdout)
+
+	var sections []table
+	for _, v := range o.Reviews {
+		t := table{{"Review " + strconv.Itoa(v.ID), string(v.Reason)}, {"Detail", v.Detail}, {"Opened", when(v.OpenedAt)}}
+		if !v.Open() {
+			t = append(t, table{{"Closed", when(v.ClosedAt)}, {"Decision", string(v.Decision)}, {"Reason", v.Note}}...)
+		}
+		sections = append(sections, t)
+	}
+	charges := table{{"CHARGE", "STATUS", "AMOUNT", "CAPTURED", "DECLINE"}}
+	currencies := map[string]string{}
+	for _, c := range o.Charges {
+		currencies[c.ID] = c.Currency
+		charges.add(c.ID, string(c.Status), money(c.Amount, c.Currency), money(c.AmountCaptured, c.Currency), c.DeclineCode)
+	}
+	refunds := table{{"REFUND", "STATUS", "AMOUNT", "CHARGE", "REFUND ID"}}
+	for _, r := range o.Refunds {
+		refunds.add(r.ID, string(r.Status), money(r.Amount, cmp.Or(currencies[r.ChargeID], o.Currency)), r.ChargeID, r.RefundID)
+	}
+	requests := table{{"REQUEST", "PHASE", "KEY", "CREATED"}}
+	for _, r := range o.Requests {
+		requests.add(string(r.Op), string(r.Phase), r.Key, when(r.CreatedAt))
+	}
+	tasks := table{{"TASK", "STATUS", "KEY", "FAILURES", "LAST ERROR"}}
+	for _, task := range o.Tasks {
+		status := "waiting"
+		if task.Done {
+			status = "done"
+		} else if task.Dead {
+			status = "dead"
+		}
+		tasks.add(task.Name, status, task.Key, strconv.Itoa(task.Failures), task.LastError)
+	}
+	history := table{{"CHANGED", "FROM", "TO", "CAUSE"}}
+	for _, c := range o.History {
+		history.add(when(c.At), string(c.From), string(c.To), c.Cause)
+	}
+	for _, t := range append(sections, charges, refunds, requests, tasks, history) {
+		if len(t) > 1 {
+			fmt.Fprintln(d.stdout)
+			t.write(d.stdout)
+		}
+	}
+	return nil
+}
