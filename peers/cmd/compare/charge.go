@@ -79,10 +79,11 @@ func (b *bench) tls(ctx context.Context) error {
 		orders[i] = echoOrder(i)
 	}
 	b.say("The server is another process on the same cores, and answers at once. Each client has its own default transport, plus the " +
-		"server's certificate. Tuned peers and the floors keep a large idle pool. Time is the wall time for each call, across all callers.")
+		"server's certificate. Tuned peers and the floors keep a large idle pool; on HTTP/1.1 the others keep two or three connections, " +
+		"and so spend their time on handshakes. Time is the wall time for each call, across all callers.")
 	var targets []target
 	for _, protocol := range []string{http1, http2} {
-		srv, err := startRemote(ctx, roleEcho, protocol, "0")
+		srv, err := startEcho(ctx, protocol, 0, 0)
 		if err != nil {
 			return err
 		}

@@ -11,8 +11,11 @@ import (
 	"strings"
 )
 
+// maxGoRounds is enough for the main module's benchmarks, which take turns with their floors by themselves.
+const maxGoRounds = 3
+
 func (b *bench) stores(ctx context.Context) error {
-	results, err := b.goTest(ctx, "^Benchmark(Postgres|Redis)$", "2000x", b.rounds, "./idempotency/...")
+	results, err := b.goTest(ctx, "^Benchmark(Postgres|Redis)$", "2000x", min(b.rounds, maxGoRounds), "./idempotency/...")
 	var targets []target
 	for _, r := range results {
 		if ratio, ok := r.median("of-floor"); ok {
@@ -31,7 +34,7 @@ func (b *bench) orders(ctx context.Context) error {
 }
 
 func (b *bench) scale(ctx context.Context) error {
-	_, err := b.goTest(ctx, "^BenchmarkKeys$", "1000x", b.rounds, "./idempotency/...")
+	_, err := b.goTest(ctx, "^BenchmarkKeys$", "1000x", min(b.rounds, maxGoRounds), "./idempotency/...")
 	return err
 }
 

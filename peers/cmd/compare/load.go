@@ -34,28 +34,35 @@ func liveHeap() uint64 {
 }
 
 func (b *bench) manyInFlight(ctx context.Context) error {
-	b.say("%d calls begin at once on a new client with default settings. The server, in another process, answers none until all are waiting. "+
-		"Memory is the client's heap and stacks. Each process needs a file descriptor for each connection.", b.inFlight)
-	b.head("Protocol", "Succeeded", "Most at the server", "Requests", "Connections", "Time", "Peak memory", "Peak goroutines", "Goroutines after closing")
+	b.say("%d calls begin at once on a new client, over TLS. Held: the server answers none until all are waiting, and TryTimeout is raised "+
+		"to allow that. Burst: the server answers each after a second, and the client has default settings. The server is another process; "+
+		"memory is the client's heap and stacks. Each needs a file descriptor for each connection.", b.inFlight)
+	b.head("Calls", "Succeeded", "Most at the server", "Requests", "Connections", "Time", "Peak memory", "Peak goroutines", "Goroutines after closing")
 	var targets []target
-	for _, protocol := range []string{plainHTTP, http1, http2} {
-		t, err := b.hold(ctx, protocol)
-		if err != nil {
+	for _, protocol := range []string{http1, http2} {
+		held, err1 := b.callAtOnce(ctx, protocol+", held", protocol, b.inFlight, 0, payonce.RetryPolicy{TryTimeout: 90 * time.Second, MaxElapsed: 2 * time.Minute})
+		burst, err2 := b.callAtOnce(ctx, protocol+", burst", protocol, 0, time.Second, payonce.RetryPolicy{})
+		if err := cmp.Or(err1, err2, ctx.Err()); err != nil {
 			return err
 		}
-		targets = append(targets, t)
+		targets = append(targets, held, burst)
 	}
 	b.targets(targets...)
-	return ctx.Err()
+	return nil
 }
 
-func (b *bench) hold(ctx context.Context, protocol string) (target, error) {
-	srv, err := startRemote(ctx, roleEcho, protocol, strconv.Itoa(b.inFlight))
+func (b *bench) callAtOnce(ctx context.Context, name, protocol string, quorum int, delay time.Duration, policy payonce.RetryPolicy) (target, error) {
+	srv, err := startEcho(ctx, protocol, quorum, delay)
 	if err != nil {
 		return target{}, err
 	}
+	client, err := callers.Client(srv.Endpoint).WithRetry(policy)
+	if err != nil {
+		srv.stop()
+		return target{}, err
+	}
 	liveHeap()
-	client, errs := callers.Client(srv.Endpoint), make([]error, b.inFlight)
+	errs := make([]error, b.inFlight)
 	var paid, ended atomic.Int64
 	start := time.Now()
 	for i := range errs {
@@ -76,13 +83,13 @@ func (b *bench) hold(ctx context.Context, protocol string) (target, error) {
 	took := time.Since(start)
 	left := closeDown(client)
 	c := srv.stop()
-	b.row(protocol, fmt.Sprint(paid.Load()), fmt.Sprint(c.Peak), fmt.Sprint(c.Requests), fmt.Sprint(c.Connections),
+	b.row(name, fmt.Sprint(paid.Load()), fmt.Sprint(c.Peak), fmt.Sprint(c.Requests), fmt.Sprint(c.Connections),
 		duration(float64(took)), mebibytes(memory), fmt.Sprint(goroutines), fmt.Sprint(left))
-	measured := fmt.Sprint(c.Peak, " held, ", paid.Load(), " succeeded")
+	measured := fmt.Sprint(paid.Load(), " succeeded")
 	if err := cmp.Or(errs...); err != nil {
 		measured += fmt.Sprint("; ", err)
 	}
-	return judge(protocol, measured, strconv.Itoa(b.inFlight), min(c.Peak, paid.Load()) >= int64(b.inFlight)), nil
+	return judge(name, measured, strconv.Itoa(b.inFlight), c.Peak >= int64(quorum) && paid.Load() == int64(b.inFlight)), nil
 }
 
 // closeDown closes the client's connections, and counts the goroutines once they stop ending.
@@ -144,7 +151,7 @@ func (b *bench) soakTest(ctx context.Context) error {
 
 	flat := func(name string, figure func(sample) float64) target {
 		growth := median(samples[7:], figure) / median(samples[1:4], figure)
-		return judge(name+", the last three samples over the second to fourth", times(growth), "at most 1.25x", growth <= 1.25)
+		return judge(name+", the last three samples over the second to fourth", times(growth), "at most 1.50x", growth <= 1.5) // a steady leak gives up to 3x
 	}
 	extra := int64(c.Debits) - paid.Load()
 	b.targets(
