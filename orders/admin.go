@@ -34,7 +34,7 @@ func NewAdmin(ctx context.Context, db *sql.DB, namespace string) (*Admin, error)
 
 // Namespaces lists the namespaces that have orders in the database.
 func Namespaces(ctx context.Context, db *sql.DB) ([]string, error) {
-	if _, err := sqldb.Check(ctx, db, component, migrations); err != nil {
+	if _, err := sqldb.Check(ctx, db, component, Migrations()); err != nil {
 		return nil, wrap(err)
 	}
 	names, err := (&store{db: db}).texts(ctx, `WITH RECURSIVE n (name) AS (
@@ -156,6 +156,10 @@ type ParkedCharge struct {
 	Events []string `json:"events"`
 }
 
+func (s *store) selectParked() string {
+	return "SELECT id, parked_at, parked " + s.fromParked() + " AND id > $2 ORDER BY id LIMIT $3"
+}
+
 // Parked lists the charges whose events await an order, by ID, from the one
 // after the given ID. The limit is as in ListParams. Each is dropped after 35
 // days, with a warning in the log. Events that name an order are kept as an
@@ -180,8 +184,7 @@ func (a *Admin) Parked(ctx context.Context, after string, limit int) ([]ParkedCh
 		}
 		parked = append(parked, c)
 		return err
-	}, `SELECT id, parked_at, parked FROM payonce_charges
-		WHERE namespace = $1 AND order_id IS NULL AND id > $2 ORDER BY id LIMIT $3`, a.store.namespace, after, limit)
+	}, a.store.selectParked(), a.store.namespace, after, limit)
 	if err != nil {
 		return nil, wrap(err)
 	}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/sqldb"
 	"github.com/payonce/payonce/webhook"
 )
 
@@ -104,7 +105,7 @@ func (s *session) ownerOrPark(ctx context.Context, f fact) (string, error) {
 			return owner.String, nil
 		}
 		if err == nil || errors.Is(err, sql.ErrNoRows) {
-			parked, err = s.exec(ctx, parkFact, s.namespace, f.ChargeID, string(line)+"\n", int64(s.now()))
+			parked, err = s.exec(ctx, parkFact, s.namespace, f.ChargeID, string(line)+"\n", int64(clock()))
 		}
 	}
 	return "", err
@@ -121,6 +122,15 @@ func decodeFacts(lines string) (facts []fact, err error) {
 	return facts, nil
 }
 
+// fromParked selects the parked charges. SQLite would rather scan the primary key.
+func (s *store) fromParked() string {
+	const where = " WHERE namespace = $1 AND order_id IS NULL"
+	if s.engine == sqldb.SQLite {
+		return "FROM payonce_charges INDEXED BY payonce_charges_parked" + where
+	}
+	return "FROM payonce_charges" + where
+}
+
 // pruneParked drops, and logs, the events whose charge no order has claimed.
 func (s *Service) pruneParked(ctx context.Context) error {
 	const batch = 500
@@ -135,8 +145,8 @@ func (s *Service) pruneParked(ctx context.Context) error {
 			s.cfg.Logger.WarnContext(ctx, "orders: dropped the events of a charge that no order claimed", "charge", id, "events", events)
 			return nil
 		}, `DELETE FROM payonce_charges WHERE namespace = $1 AND order_id IS NULL AND id IN
-			(SELECT id FROM payonce_charges WHERE namespace = $1 AND order_id IS NULL AND parked_at < $2 LIMIT $3)
-			RETURNING id, parked`, s.store.namespace, int64(s.store.now().add(-retention)), batch)
+			(SELECT id `+s.store.fromParked()+` AND parked_at < $2 LIMIT $3) RETURNING id, parked`,
+			s.store.namespace, int64(clock().add(-retention)), batch)
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,9 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -45,8 +47,6 @@ type shop struct {
 	db        *sql.DB
 	gateway   *paytest.Server
 	namespace string
-	// ahead is how far the service's clock is from the real one.
-	ahead atomic.Int64
 	// broken makes OnChange fail, or panic if it is 2.
 	broken atomic.Int32
 	logs   lockedBuffer
@@ -115,7 +115,6 @@ func (s *shop) instance(edits ...func(*Config)) *Service {
 	}
 	svc, err := New(s.ctx, cfg)
 	require.NoError(s.t, err)
-	svc.store.clock = func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
 	return svc
 }
 
@@ -139,7 +138,23 @@ func run(t testing.TB, svc *Service) (stop func()) {
 	return stop
 }
 
-func (s *shop) pass(d time.Duration) { s.ahead.Add(int64(d)) }
+// pass ages every time that the shop has on record, as if d had passed.
+func (s *shop) pass(d time.Duration) {
+	s.t.Helper()
+	ids, err := s.store.texts(s.ctx, `SELECT id FROM payonce_orders WHERE namespace = $1`, s.namespace)
+	require.NoError(s.t, err)
+	for _, id := range ids {
+		doc := regexp.MustCompile(`:1\d{12}\b`).ReplaceAllStringFunc(s.stored(id), func(text string) string {
+			t, _ := strconv.ParseInt(text[1:], 10, 64)
+			return fmt.Sprint(":", t-d.Milliseconds())
+		})
+		_, err = s.db.Exec(`UPDATE payonce_orders SET doc = $3, due_at = CASE due_at WHEN 0 THEN 0 ELSE due_at - $4 END
+			WHERE namespace = $1 AND id = $2`, s.namespace, id, doc, d.Milliseconds())
+		require.NoError(s.t, err)
+	}
+	_, err = s.db.Exec(`UPDATE payonce_charges SET parked_at = parked_at - $2 WHERE namespace = $1`, s.namespace, d.Milliseconds())
+	require.NoError(s.t, err)
+}
 
 // later lets time pass, and has the reconciler visit the order if that makes it due.
 func (s *shop) later(d time.Duration, id string) *Order {
@@ -147,7 +162,7 @@ func (s *shop) later(d time.Duration, id string) *Order {
 	s.pass(d)
 	r, err := s.store.read(s.ctx, id)
 	require.NoError(s.t, err)
-	if r.due != 0 && r.due <= s.store.now() {
+	if r.due != 0 && r.due <= clock() {
 		s.visit(s.ctx, id)
 	}
 	o, _ := s.Get(s.ctx, id)

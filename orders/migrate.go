@@ -20,8 +20,8 @@ import (
 	"github.com/payonce/payonce/webhook"
 )
 
-//go:embed postgres/*.sql sqlite/*.sql
-var migrations embed.FS
+//go:embed migrations
+var embedded embed.FS
 
 const component = "orders"
 
@@ -58,7 +58,7 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 		err = q.checkAlone(ctx)
 	}
 	if err == nil {
-		err = sqldb.Migrate(ctx, db, component, migrations)
+		err = sqldb.Migrate(ctx, db, component, Migrations())
 	}
 	if err == nil {
 		err = q.migrate(ctx)
@@ -71,7 +71,10 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 
 // Migrations returns the plain SQL of this package's own tables, in the folders
 // postgres and sqlite. The queue's tables always need Migrate.
-func Migrations() fs.FS { return migrations }
+func Migrations() fs.FS {
+	files, _ := fs.Sub(embedded, "migrations") // The path is valid.
+	return files
+}
 
 // A queueHome is where River's tables are.
 type queueHome struct {

@@ -47,10 +47,14 @@ func (s *Service) Pay(ctx context.Context, p payonce.ChargeParams) (*Order, erro
 	if err := s.cfg.Client.Charges.Validate(p); err != nil {
 		return nil, err
 	}
-	c.p.Currency = normalCurrency(p.Currency)
-	sum := sha256.Sum256([]byte(p.OrderID + "\x00" + p.PaymentMethod))
-	c.card = base64.RawURLEncoding.EncodeToString(sum[:12])
+	c.p.Currency, c.card = normalCurrency(p.Currency), cardDigest(p.OrderID, p.PaymentMethod)
 	return c.drive(ctx, p.OrderID, blank(p.OrderID), c.plan)
+}
+
+// cardDigest is a stored format.
+func cardDigest(orderID, token string) string {
+	sum := sha256.Sum256([]byte(orderID + "\x00" + token))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
 func normalCurrency(currency string) string { return strings.ToUpper(strings.TrimSpace(currency)) }

@@ -207,6 +207,8 @@ func (c *call) planUnclaimed(r *record) step {
 	}
 }
 
+const selectDue = `SELECT id FROM payonce_orders WHERE namespace = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3`
+
 // reconcile visits the orders that are due, until ctx ends.
 func (s *Service) reconcile(ctx context.Context) {
 	var wg sync.WaitGroup
@@ -217,9 +219,8 @@ func (s *Service) reconcile(ctx context.Context) {
 	for pruned := instant(0); ctx.Err() == nil; {
 		// A statement that is cut short can cost its connection, so ctx ends none.
 		sweep, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeLimit)
-		now := s.store.now()
-		ids, err := s.store.texts(sweep, `SELECT id FROM payonce_orders
-			WHERE namespace = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3`, s.store.namespace, int64(now), 2*reconcilers)
+		now := clock()
+		ids, err := s.store.texts(sweep, selectDue, s.store.namespace, int64(now), 2*reconcilers)
 		if err == nil && now >= pruned.add(time.Hour) {
 			pruned, err = now, s.pruneParked(sweep)
 		}
@@ -264,7 +265,7 @@ func (s *Service) visit(ctx context.Context, id string) {
 	}
 	s.cfg.Logger.ErrorContext(ctx, "orders: an order could not be reconciled", "order", id, "error", err)
 	// An order that always fails must not keep its place at the front.
-	now := s.store.now()
+	now := clock()
 	_, _ = (&session{store: s.store}).exec(ctx, `UPDATE payonce_orders SET due_at = $3
 		WHERE namespace = $1 AND id = $2 AND due_at > 0 AND due_at <= $4`, s.store.namespace, id, int64(now.add(s.cfg.Lease)), int64(now))
 }

@@ -17,6 +17,8 @@ const format = 1
 // An instant is a time in Unix milliseconds. Zero is none.
 type instant int64
 
+func clock() instant { return instant(time.Now().UnixMilli()) }
+
 func (t instant) add(d time.Duration) instant { return t + instant(d.Milliseconds()) }
 
 func (t instant) time() time.Time {

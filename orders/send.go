@@ -338,7 +338,7 @@ func (c *call) readRefund(id string) step {
 func (c *call) lookUp(q request) step {
 	return func(ctx context.Context, r *record) (*record, error) {
 		c.done[q.Key] = true
-		began := c.store.now()
+		began := clock()
 		facts, err := c.find(ctx, r.id, &q)
 		if err != nil {
 			c.missed(ctx, r, err)

@@ -60,17 +60,16 @@ type store struct {
 	engine    sqldb.Engine
 	namespace string
 	prepared  map[string]*sql.Stmt // on SQLite; PostgreSQL's drivers keep their own
-	clock     func() time.Time
 	// service is nil for an Admin, which records facts and leaves the rest to Run.
 	service *Service
 }
 
 func openStore(ctx context.Context, db *sql.DB, namespace string) (*store, error) {
-	engine, err := sqldb.Check(ctx, db, component, migrations)
+	engine, err := sqldb.Check(ctx, db, component, Migrations())
 	if err != nil {
 		return nil, err
 	}
-	s := &store{db: db, engine: engine, namespace: namespace, clock: time.Now}
+	s := &store{db: db, engine: engine, namespace: namespace}
 	if engine != sqldb.SQLite {
 		return s, nil
 	}
@@ -85,8 +84,6 @@ func openStore(ctx context.Context, db *sql.DB, namespace string) (*store, error
 	}
 	return s, nil
 }
-
-func (s *store) now() instant { return instant(s.clock().UnixMilli()) }
 
 // A session runs statements on the pool, and in a transaction once it has one.
 // So an update that needs one statement costs one round trip.
@@ -251,7 +248,7 @@ func (s *session) apply(ctx context.Context, id string, r *record, cause string,
 			return nil, err
 		}
 	}
-	if r.now = s.now(); r.Created == 0 {
+	if r.now = clock(); r.Created == 0 {
 		r.Created = r.now
 	}
 	if s.service != nil {

@@ -37,19 +37,24 @@ func (s *Service) openQueue(ctx context.Context) error {
 		return err
 	}
 	s.jobOpts = &river.InsertOpts{Queue: fmt.Sprintf("payonce_%.12x", sha256.Sum256([]byte(s.store.namespace))), MaxAttempts: 1}
-	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[jobArgs]) error {
+	s.queue, err = river.NewClient(home.driver, s.queueConfig(home, func(ctx context.Context, job *river.Job[jobArgs]) error {
 		return s.work(ctx, job.Args.OrderID, job.ID)
 	}))
-	s.queue, err = river.NewClient(home.driver, &river.Config{
+	return err
+}
+
+func (s *Service) queueConfig(home queueHome, work func(context.Context, *river.Job[jobArgs]) error) *river.Config {
+	workers := river.NewWorkers()
+	river.AddWorker(workers, river.WorkFunc(work))
+	return &river.Config{
 		ID: uuid.NewString(), Schema: home.schema, Workers: workers,
-		Queues:   map[string]river.QueueConfig{s.jobOpts.Queue: {MaxWorkers: s.cfg.Workers}},
+		Queues: map[string]river.QueueConfig{s.jobOpts.Queue: {MaxWorkers: s.cfg.Workers}},
+		// Polling works through any pooler, and bounds a task's wait at about 50 ms.
 		PollOnly: true, FetchCooldown: 5 * time.Millisecond, FetchPollInterval: 35 * time.Millisecond,
 		JobTimeout: s.cfg.TaskTimeout + 2*writeLimit, SoftStopTimeout: 10 * time.Second,
 		CompletedJobRetentionPeriod: time.Hour, DiscardedJobRetentionPeriod: time.Hour,
 		Logger: slog.New(warnings{s.cfg.Logger.Handler()}),
-	})
-	return err
+	}
 }
 
 // warnings keeps River's routine messages out of the merchant's log.
