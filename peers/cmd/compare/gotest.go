@@ -11,31 +11,68 @@ import (
 	"strings"
 )
 
-// maxGoRounds is enough for the main module's benchmarks, which take turns with their floors by themselves.
-const maxGoRounds = 3
+// roundsPerRun is how many rounds one run of a suite counts for: it is long, and
+// takes turns with its floor by itself.
+const roundsPerRun = 7
+
+// A suite is some of the main module's Go benchmarks.
+type suite struct {
+	packages, pattern, benchtime string
+	// ofFloor is the share of its floor's rate that a benchmark should reach.
+	ofFloor float64
+}
 
 func (b *bench) stores(ctx context.Context) error {
-	results, err := b.goTest(ctx, "^Benchmark(Postgres|Redis)$", "2000x", min(b.rounds, maxGoRounds), "./idempotency/...")
-	var targets []target
-	for _, r := range results {
-		if ratio, ok := r.median("of-floor"); ok {
-			targets = append(targets, share(r.name+": of the bare rate", 1, ratio, 0.8))
+	return b.suites(ctx, suite{"./idempotency/...", "Postgres|Redis", "2000x", 0.8})
+}
+
+func (b *bench) orders(ctx context.Context) error {
+	return b.suites(ctx,
+		suite{"./orders", "WholeOrders", "1x", 0.5},
+		suite{"./orders", "PaidToFulfilment", "300x", 0},
+		suite{"./orders", "List", "100x", 0})
+}
+
+func (b *bench) scale(ctx context.Context) error {
+	return b.suites(ctx, suite{"./idempotency/...", "Keys", "2000x", 0}, suite{"./orders", "MillionStored", "3x", 0.5})
+}
+
+func (b *bench) suites(ctx context.Context, all ...suite) error {
+	for _, variable := range []string{"PAYONCE_TEST_POSTGRES", "PAYONCE_TEST_REDIS"} {
+		if os.Getenv(variable) == "" {
+			b.say("%s is not set, so whatever needs it is left out.", variable)
 		}
+	}
+	var targets []target
+	for _, s := range all {
+		results, err := b.goTest(ctx, s)
+		if err != nil {
+			return err
+		}
+		targets = append(targets, s.judge(results)...)
 	}
 	if targets != nil {
 		b.targets(targets...)
 	}
-	return err
+	return nil
 }
 
-func (b *bench) orders(ctx context.Context) error {
-	_, err := b.goTest(ctx, ".", "1s", 1, "./orders/...")
-	return err
-}
-
-func (b *bench) scale(ctx context.Context) error {
-	_, err := b.goTest(ctx, "^BenchmarkKeys$", "1000x", min(b.rounds, maxGoRounds), "./idempotency/...")
-	return err
+func (s suite) judge(results []*benchmark) (targets []target) {
+	latency := map[string]float64{}
+	for _, r := range results {
+		if ratio, ok := r.median("of-floor"); ok {
+			targets = append(targets, share(r.name+": of the floor's rate", 1, ratio, s.ofFloor))
+		}
+		if p99, ok := r.median("p99-ms"); ok {
+			targets = append(targets, judge(r.name+": p99", duration(p99*1e6), "under 100 ms", p99 < 100))
+		}
+		latency[r.name], _ = r.median("ns/op")
+		if small := strings.Replace(r.name, "keys=1000000/", "keys=100000/", 1); small != r.name && latency[small] > 0 {
+			growth := latency[r.name] / latency[small]
+			targets = append(targets, judge(r.name+": over 100,000 keys' latency", times(growth), "at most 1.50x", growth <= 1.5))
+		}
+	}
+	return targets
 }
 
 // A benchmark is the figures of one Go benchmark, by unit, from all of its runs.
@@ -53,12 +90,13 @@ func (r *benchmark) median(unit string) (float64, bool) {
 }
 
 // goTest runs benchmarks of the main module, and prints their medians.
-func (b *bench) goTest(ctx context.Context, pattern, benchtime string, count int, packages string) ([]*benchmark, error) {
+func (b *bench) goTest(ctx context.Context, s suite) ([]*benchmark, error) {
 	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/payonce/payonce").Output()
 	if err != nil {
 		return nil, fmt.Errorf("run this group from the folder peers: %w", err)
 	}
-	args := []string{"test", "-p", "1", "-timeout", "2h", "-run", "^$", "-bench", pattern, "-benchtime", benchtime, "-count", strconv.Itoa(count), packages}
+	args := []string{"test", "-p", "1", "-timeout", "2h", "-run", "^$", "-bench", "^Benchmark(" + s.pattern + ")$",
+		"-benchtime", s.benchtime, "-count", strconv.Itoa(max(b.rounds/roundsPerRun, 1)), s.packages}
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Stderr = strings.TrimSpace(string(root)), os.Stderr
 	out, err := cmd.Output()
@@ -66,11 +104,6 @@ func (b *bench) goTest(ctx context.Context, pattern, benchtime string, count int
 		return nil, fmt.Errorf("go test: %w\n%s", err, out)
 	}
 	b.say("From `go %s`.", strings.Join(args, " "))
-	for _, variable := range []string{"PAYONCE_TEST_POSTGRES", "PAYONCE_TEST_REDIS"} {
-		if os.Getenv(variable) == "" {
-			b.say("%s is not set, so whatever needs it is left out.", variable)
-		}
-	}
 	results := parseBenchmarks(string(out))
 	if len(results) == 0 {
 		b.say("No benchmark ran.")

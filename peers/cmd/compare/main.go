@@ -100,7 +100,7 @@ func parse(args []string, out io.Writer) (*bench, []group, error) {
 	}
 	b, flags := &bench{out: out}, flag.NewFlagSet("compare", flag.ContinueOnError)
 	flags.StringVar(&b.groups, "groups", strings.Join(usual, ","), "what to run: all, or some of "+strings.Join(all, ","))
-	flags.IntVar(&b.rounds, "rounds", 7, "how many rounds to take the median of")
+	flags.IntVar(&b.rounds, "rounds", 7, "how many rounds to take the median of; stores, orders and scale run once for every 7")
 	flags.DurationVar(&b.turn, "turn", 100*time.Millisecond, "a contender's time in each round; over TLS it gets three times that")
 	flags.DurationVar(&b.hang, "hang", 10*time.Second, "how long to wait for an answer to a fault; 90s covers stripe-go's whole wait")
 	flags.DurationVar(&b.outage, "outage", time.Minute, "the length of the outage")

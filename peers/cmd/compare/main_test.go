@@ -57,3 +57,13 @@ func TestParseBenchmarks(t *testing.T) {
 	ratio, _ := results[0].median("of-floor")
 	assert.InDelta(t, 0.8, ratio, 1e-9)
 }
+
+func TestSuitesAreJudged(t *testing.T) {
+	results := parseBenchmarks("pkg: a\nBenchmarkKeys/keys=100000/first 1 100 ns/op\nBenchmarkKeys/keys=1000000/first 1 200 ns/op\n" +
+		"BenchmarkWhole 1 0.6 of-floor\nBenchmarkWait 1 120 p99-ms\n")
+	var got []string
+	for _, target := range (suite{ofFloor: 0.5}).judge(results) {
+		got = append(got, target.measured+" "+target.met)
+	}
+	assert.Equal(t, []string{"2.00x **no**", "60.0% yes", "120.0 ms **no**"}, got)
+}
