@@ -293,7 +293,7 @@ func (a *app) ordersResolve(ctx context.Context, args []string) error {
 		if o, err = admin.Resolve(ctx, p); err != nil {
 			return errors.New(strings.NewReplacer("field Note", "--reason", "field GatewayID", "--gateway-id").Replace(err.Error()))
 		}
-		return d.writeOrder(o, fmt.Sprintf("Closed review %d of order %s: %s. The running shop does what follows.", p.ReviewID, o.ID, p.Decision))
+		return d.writeOrder(o, fmt.Sprintf("Closed review %d of order %s (%s). The running shop applies any change of state.", p.ReviewID, o.ID, p.Decision))
 	})
 }
 

@@ -73,7 +73,7 @@ func startShop(t *testing.T, where string, db *sql.DB, namespace string) *runnin
 	require.NoError(t, s.srv.SendWebhooksTo(endpoint.URL))
 	ended := make(chan error, 1)
 	go func() { ended <- s.Service.Run(t.Context()) }()
-	t.Cleanup(func() { <-ended })
+	t.Cleanup(func() { assert.NoError(t, <-ended) })
 	return s
 }
 
