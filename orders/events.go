@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -26,7 +27,7 @@ func (s *Service) Webhook(source webhook.Source) http.Handler {
 		panic("orders: Webhook needs a source")
 	}
 	cfg := webhook.Config{
-		Source: source, DB: s.cfg.DB, Handle: s.handle, Logger: s.cfg.Logger,
+		Source: news{source, s}, DB: s.cfg.DB, Handle: s.handle, Logger: s.cfg.Logger,
 		// Each namespace must see every event, if two share a gateway account.
 		Name: fmt.Sprintf("orders/%.12x", sha256.Sum256([]byte(s.store.namespace))),
 	}
@@ -43,6 +44,37 @@ func (s *Service) Webhook(source webhook.Source) http.Handler {
 		}
 		(*ready.Load()).ServeHTTP(w, r)
 	})
+}
+
+// news is a source less the events that can never change an order. They need no
+// transaction, and most are such: they repeat a payment that the reply has shown.
+type news struct {
+	webhook.Source
+	service *Service
+}
+
+func (n news) Verify(header http.Header, body []byte) ([]webhook.Event, error) {
+	events, err := n.Source.Verify(header, body)
+	return slices.DeleteFunc(events, n.service.redundant), err
+}
+
+func (s *Service) redundant(e webhook.Event) bool {
+	f, namespace, orderID := factOfEvent(e)
+	if f.Kind == "" || namespace != "" && namespace != s.store.namespace {
+		return true
+	}
+	if f.Kind != chargeFact || f.Status != payonce.StatusSucceeded || orderID == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), writeLimit)
+	defer cancel()
+	r, err := s.store.read(ctx, orderID)
+	if err != nil || r.Payment != f.ChargeID {
+		return false
+	}
+	r.learn(f)
+	doc, err := json.Marshal(r)
+	return err == nil && string(doc) == r.doc
 }
 
 // factOfEvent returns what an event says, and the namespace and order that it names.
@@ -66,10 +98,7 @@ func factOfEvent(e webhook.Event) (f fact, namespace, orderID string) {
 }
 
 func (s *Service) handle(ctx context.Context, tx *sql.Tx, e webhook.Event) error {
-	f, namespace, orderID := factOfEvent(e)
-	if f.Kind == "" || namespace != "" && namespace != s.store.namespace {
-		return nil
-	}
+	f, _, orderID := factOfEvent(e)
 	if err := checkID("its charge ID", f.ChargeID); err != nil {
 		s.cfg.Logger.WarnContext(ctx, "orders: event skipped", "event", e.ID, "type", e.Type, "error", err)
 		return nil // no redelivery would do better

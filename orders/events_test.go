@@ -178,7 +178,7 @@ func TestReview(t *testing.T) {
 			wrong := s.hosted("1", 1999)
 			s.deliver()
 			o, err := s.pay("1", paytest.CardOK)
-			outcome(t, err, payonce.ErrKeyMismatch)
+			requireOutcome(t, err, payonce.ErrKeyMismatch)
 			assert.Equal(t, Held, o.State)
 			assert.Equal(t, []Reason{WrongAmount}, reasons(o))
 			assert.Empty(t, o.Tasks)
@@ -232,6 +232,13 @@ func TestReview(t *testing.T) {
 			assert.Equal(t, Held, o.State)
 			assert.True(t, o.Busy)
 			s.once("1")
+
+			s.expect("2")
+			s.hosted("2", 1999)
+			s.deliver()
+			_, err = admin.Resolve(s.ctx, ResolveParams{OrderID: "2", ReviewID: 1, Decision: Accept, Note: "a cent"})
+			require.NoError(t, err)
+			s.paid("2") // before Run has come to it
 			assert.EqualValues(t, 1999, s.get("1").AmountPaid)
 		}},
 	})
@@ -288,7 +295,7 @@ func TestStrayEvents(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, Paid, o.State)
 			_, err = s.Expect(s.ctx, ExpectParams{OrderID: "2", Amount: 2000, Currency: "usd", ChargeID: "ch_1"})
-			outcome(t, err, payonce.ErrRejected)
+			requireOutcome(t, err, payonce.ErrRejected)
 		}},
 		{"another order's charge pays nothing", func(t *testing.T, s *shop) {
 			_, err := s.Expect(s.ctx, ExpectParams{OrderID: "1", Amount: 2000, Currency: "USD", ChargeID: s.hosted("2", 2000)})

@@ -337,6 +337,11 @@ func outcome(t testing.TB, err, want error) *payonce.Error {
 	return e
 }
 
+func requireOutcome(t testing.TB, err, want error) {
+	t.Helper()
+	_ = outcome(t, err, want)
+}
+
 func atOnce(n int, f func(i int)) {
 	var wg sync.WaitGroup
 	start := make(chan struct{})

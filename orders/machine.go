@@ -149,7 +149,10 @@ func (r *record) audit() {
 		}
 	}
 	for _, f := range r.Refunds {
-		if q := r.refundRequest(f.ChargeID, f.RefundID); f.Status == payonce.StatusFailed && (q == nil || !q.Told) {
+		if f.Status != payonce.StatusFailed {
+			continue
+		}
+		if q := r.refundRequest(f.ChargeID, f.RefundID); q == nil || !q.Told {
 			r.flag(RefundFailed, f.ID, "", fmt.Sprintf("refund %s of %d on charge %s failed", f.ID, f.Amount, f.ChargeID))
 		}
 	}

@@ -25,7 +25,7 @@ func TestRefund(t *testing.T) {
 				assert.EqualValues(t, 500, o.AmountRefunded)
 			}
 			_, err := s.refund("1", "a", 600)
-			outcome(t, err, payonce.ErrKeyMismatch)
+			requireOutcome(t, err, payonce.ErrKeyMismatch)
 			_, err = s.refund("1", "b", 1501)
 			assert.ErrorIs(t, outcome(t, err, payonce.ErrRejected), ErrOverRefund)
 			assert.Equal(t, Refunded, s.finish(s.refund("1", "b", 1500)).State)
@@ -53,7 +53,7 @@ func TestRefund(t *testing.T) {
 			s.paid("1")
 			s.gateway.Script(paytest.ReplyLost())
 			_, err := s.refund("1", "a", 1500)
-			outcome(t, err, payonce.ErrUnknown)
+			requireOutcome(t, err, payonce.ErrUnknown)
 			_, err = s.refund("1", "b", 1500)
 			require.ErrorIs(t, err, ErrOverRefund)
 			if s.later(time.Minute, "1"); !s.traits.Reads {
@@ -67,7 +67,7 @@ func TestRefund(t *testing.T) {
 			s.gateway.Script(paytest.ReplyLost(), paytest.RequestLost())
 			for _, id := range []string{"made", "lost"} {
 				_, err := s.refund("1", id, 500)
-				outcome(t, err, payonce.ErrUnknown)
+				requireOutcome(t, err, payonce.ErrUnknown)
 			}
 			s.gateway.Advance(8 * 24 * time.Hour)
 			o := s.later(8*24*time.Hour, "1")
@@ -83,7 +83,7 @@ func TestRefund(t *testing.T) {
 			s.paid("1")
 			s.gateway.Script(paytest.RateLimited(0))
 			o, err := s.refund("1", "a", 2000)
-			outcome(t, err, payonce.ErrUnavailable)
+			requireOutcome(t, err, payonce.ErrUnavailable)
 			assert.Empty(t, o.Reviews)
 			s.later(time.Minute, "1")
 			assert.Empty(t, s.gateway.Refunds("1"))
@@ -100,7 +100,7 @@ func TestRefund(t *testing.T) {
 			assert.Len(t, o.Tasks, 1)
 			assert.False(t, o.History[2].BecamePaid())
 			_, err := s.refund("1", "a", 2000)
-			outcome(t, err, payonce.ErrDeclined)
+			requireOutcome(t, err, payonce.ErrDeclined)
 			assert.Equal(t, Refunded, s.finish(s.refund("1", "b", 2000)).State)
 		}},
 		{"from the dashboard, it counts", func(t *testing.T, s *shop) {
@@ -123,7 +123,7 @@ func TestRefund(t *testing.T) {
 				{RefundID: "a", Amount: 1, Currency: "EUR"}, {RefundID: "a", Amount: 1, ChargeID: "other"},
 			} {
 				o, err := s.Refund(s.ctx, "1", p)
-				outcome(t, err, payonce.ErrRejected)
+				requireOutcome(t, err, payonce.ErrRejected)
 				assert.Len(t, o.Requests, 1)
 			}
 		}},
@@ -135,7 +135,7 @@ func TestCaptureAndCancel(t *testing.T) {
 		{"capture", func(t *testing.T, s *shop) {
 			assert.Empty(t, s.authorised("1").Tasks)
 			_, err := s.Capture(s.ctx, "1", payonce.CaptureParams{Amount: 2001})
-			outcome(t, err, payonce.ErrRejected)
+			requireOutcome(t, err, payonce.ErrRejected)
 			for range 2 {
 				assert.Equal(t, Paid, s.finish(s.Capture(s.ctx, "1", payonce.CaptureParams{})).State)
 			}
@@ -156,7 +156,7 @@ func TestCaptureAndCancel(t *testing.T) {
 			assert.EqualValues(t, 1500, o.AmountPaid)
 			assert.Empty(t, o.Reviews)
 			_, err = s.Capture(s.ctx, "1", payonce.CaptureParams{})
-			outcome(t, err, payonce.ErrKeyMismatch)
+			requireOutcome(t, err, payonce.ErrKeyMismatch)
 			_, err = s.refund("1", "a", 1501)
 			require.ErrorIs(t, err, ErrOverRefund)
 		}},
@@ -164,7 +164,7 @@ func TestCaptureAndCancel(t *testing.T) {
 			s.authorised("1")
 			s.gateway.Script(paytest.RequestLost())
 			_, err := s.Capture(s.ctx, "1", payonce.CaptureParams{})
-			outcome(t, err, payonce.ErrUnknown)
+			requireOutcome(t, err, payonce.ErrUnknown)
 			_, err = s.Cancel(s.ctx, "1")
 			require.ErrorIs(t, err, ErrState)
 			s.later(time.Minute, "1")
@@ -187,7 +187,7 @@ func TestCaptureAndCancel(t *testing.T) {
 			s.authorised("1")
 			s.gateway.Script(paytest.RateLimited(0))
 			o, err := s.Cancel(s.ctx, "1")
-			outcome(t, err, payonce.ErrUnknown)
+			requireOutcome(t, err, payonce.ErrUnknown)
 			assert.Equal(t, Canceled, o.State)
 			s.later(time.Minute, "1")
 			assert.Zero(t, s.gateway.Tally("1").Holds)
@@ -195,7 +195,7 @@ func TestCaptureAndCancel(t *testing.T) {
 		{"cancel stops the resends, and a late Pay", func(t *testing.T, s *shop) {
 			s.inDoubt("1", paytest.CardOK, paytest.RequestLost())
 			_, err := s.Cancel(s.ctx, "1")
-			outcome(t, err, payonce.ErrUnknown)
+			requireOutcome(t, err, payonce.ErrUnknown)
 			s.later(time.Minute, "1")
 			_, err = s.Cancel(s.ctx, "2")
 			require.NoError(t, err)
@@ -235,7 +235,7 @@ func TestCaptureThatFailsLater(t *testing.T) {
 	captured := func(s *shop) string {
 		id := s.authorised("1").ChargeID
 		_, err := s.Capture(s.ctx, "1", payonce.CaptureParams{})
-		outcome(s.t, err, payonce.ErrPending)
+		requireOutcome(s.t, err, payonce.ErrPending)
 		return id
 	}
 	runScenarios(t, []paytest.Dialect{paytest.Adyen}, []scenario{
@@ -262,7 +262,7 @@ func TestCaptureThatFailsLater(t *testing.T) {
 			s.tell(failure(payonce.OpCapture, id))
 			assert.Equal(t, []Reason{RequestFailed}, reasons(s.get("1")))
 			o, err := s.Capture(s.ctx, "1", payonce.CaptureParams{})
-			outcome(t, err, payonce.ErrPending)
+			requireOutcome(t, err, payonce.ErrPending)
 			assert.NotEqual(t, o.Requests[1].Key, o.Requests[2].Key)
 		}},
 		{"never heard of", func(t *testing.T, s *shop) {

@@ -29,7 +29,7 @@ const (
 // Call it again, from any process, with the same card or another. It returns the
 // payment of an order that is paid, settles an attempt that is in doubt before it
 // starts another, and returns a waiting charge's Action again. After ErrUnknown
-// or ErrPending, Run settles the order unasked; after any other error, this
+// or ErrPending, Run settles whatever was sent; after any other error, this
 // call's card is never charged later.
 //
 // OrderID is required, and Pay keeps OrderedAt and Attempt by itself. The same

@@ -23,7 +23,7 @@ func (s *shop) inDoubt(id, token string, fault paytest.Fault) {
 	s.t.Helper()
 	s.gateway.Script(fault)
 	o, err := s.pay(id, token)
-	outcome(s.t, err, payonce.ErrUnknown)
+	requireOutcome(s.t, err, payonce.ErrUnknown)
 	require.Equal(s.t, Processing, o.State)
 }
 
@@ -89,7 +89,7 @@ func TestPay(t *testing.T) {
 			p := card("1", paytest.CardDeclined)
 			p.Attempt = declined.NextAttempt
 			_, err = s.Pay(s.ctx, p)
-			outcome(t, err, payonce.ErrDeclined)
+			requireOutcome(t, err, payonce.ErrDeclined)
 			assert.Equal(t, 2, s.gateway.Tally("1").Charges)
 
 			s.paid("1")
@@ -102,7 +102,7 @@ func TestPay(t *testing.T) {
 		}},
 		{"a new amount after a decline", func(t *testing.T, s *shop) {
 			_, err := s.pay("1", paytest.CardDeclined)
-			outcome(t, err, payonce.ErrDeclined)
+			requireOutcome(t, err, payonce.ErrDeclined)
 			p := card("1", paytest.CardOK)
 			p.Amount = 1500
 			o, err := s.Pay(s.ctx, p)
@@ -124,7 +124,7 @@ func TestPay(t *testing.T) {
 			for _, fault := range []paytest.Fault{paytest.Unauthorized(), paytest.RateLimited(0)} {
 				s.gateway.Script(fault)
 				o, err := s.pay("1", "pm_other")
-				outcome(t, err, payonce.ErrUnknown)
+				requireOutcome(t, err, payonce.ErrUnknown)
 				assert.Equal(t, Processing, o.State)
 			}
 			s.later(time.Minute, "1")
@@ -147,14 +147,14 @@ func TestPay(t *testing.T) {
 			_, err := s.pay("1", paytest.CardOK)
 			close(proceed)
 			require.NoError(t, <-done)
-			outcome(t, err, payonce.ErrUnknown)
+			requireOutcome(t, err, payonce.ErrUnknown)
 			s.once("1")
 		}},
 		{"a definite failure is never charged later", func(t *testing.T, s *shop) {
 			for id, want := range map[string]error{"401": payonce.ErrRejected, "429": payonce.ErrUnavailable} {
 				s.gateway.Script(map[string]paytest.Fault{"401": paytest.Unauthorized(), "429": paytest.RateLimited(0)}[id])
 				o, err := s.pay(id, paytest.CardOK)
-				outcome(t, err, want)
+				requireOutcome(t, err, want)
 				assert.Equal(t, Open, o.State)
 				assert.False(t, o.Busy)
 				assert.NotContains(t, s.stored(id), paytest.CardOK)
@@ -197,7 +197,7 @@ func TestPay(t *testing.T) {
 			if !s.traits.LookUp {
 				assert.Equal(t, []Reason{Unsettled}, reasons(o))
 				_, err := s.pay("unasked", "pm_other")
-				outcome(t, err, payonce.ErrUnknown)
+				requireOutcome(t, err, payonce.ErrUnknown)
 				_, err = s.Resolve(s.ctx, ResolveParams{"unasked", 1, Accept, "seen in the dashboard", s.gateway.Charges("unasked")[0].ID})
 				require.NoError(t, err)
 			}
@@ -225,14 +225,14 @@ func TestPay(t *testing.T) {
 			s.gateway.Advance(8 * 24 * time.Hour)
 			s.pass(8 * 24 * time.Hour)
 			if _, err := s.pay("1", paytest.CardOK); !s.traits.LookUp {
-				outcome(t, err, payonce.ErrUnknown)
+				requireOutcome(t, err, payonce.ErrUnknown)
 				assert.Equal(t, []Reason{Unsettled}, reasons(s.later(time.Minute, "1")))
 				s.deliver()
 			}
 			assert.Empty(t, reasons(s.get("1")))
 			s.once("1")
 		}},
-		{"a stored 500 never leads to a new key", func(t *testing.T, s *shop) {
+		{"a stored 500 never leads to a new key", func(_ *testing.T, s *shop) {
 			s.gateway.Script(paytest.Stored500AfterWork())
 			_, _ = s.pay("1", paytest.CardOK)
 			_, _ = s.pay("1", "pm_other")
@@ -247,17 +247,17 @@ func TestPay(t *testing.T) {
 				return send()
 			})
 			if _, err := svc.Pay(ctx, card("1", paytest.CardOK)); err != nil {
-				outcome(t, err, payonce.ErrUnknown)
+				requireOutcome(t, err, payonce.ErrUnknown)
 			}
 			assert.Equal(t, Paid, s.later(5*time.Second, "1").State)
 			_, err := svc.Pay(ctx, card("2", paytest.CardOK))
-			outcome(t, err, payonce.ErrUnavailable)
+			requireOutcome(t, err, payonce.ErrUnavailable)
 			s.once("1")
 		}},
 		{"a pending charge", func(t *testing.T, s *shop) {
 			for _, token := range []string{paytest.CardPending, paytest.CardOK} {
 				o, err := s.pay("1", token)
-				outcome(t, err, payonce.ErrPending)
+				requireOutcome(t, err, payonce.ErrPending)
 				assert.Equal(t, Pending, o.State)
 			}
 			require.NoError(t, s.gateway.Settle(s.gateway.Charges("1")[0].ID))
@@ -275,12 +275,12 @@ func TestPay(t *testing.T) {
 			require.NoError(t, err)
 			p.OrderID, p.PaymentMethod = "2", paytest.CardDeclined
 			_, err = s.cfg.Client.Charges.Create(s.ctx, p)
-			outcome(t, err, payonce.ErrDeclined)
+			requireOutcome(t, err, payonce.ErrDeclined)
 
 			_, err = s.pay("1", "pm_other")
 			require.NoError(t, err)
 			if _, err = s.pay("2", paytest.CardOK); err != nil { // Adyen replays the decline whatever the card
-				outcome(t, err, payonce.ErrDeclined)
+				requireOutcome(t, err, payonce.ErrDeclined)
 				_, err = s.pay("2", "pm_other")
 				require.NoError(t, err)
 			}
@@ -296,7 +296,7 @@ func TestPay(t *testing.T) {
 				p := card("1", paytest.CardOK)
 				edit(&p)
 				_, err := s.Pay(s.ctx, p)
-				outcome(t, err, payonce.ErrRejected)
+				requireOutcome(t, err, payonce.ErrRejected)
 			}
 			_, err := s.Get(s.ctx, "1")
 			require.ErrorIs(t, err, ErrNotFound)
@@ -329,11 +329,11 @@ func TestActionRequired(t *testing.T) {
 		}},
 		{"gives way to another card only once it is dead", func(t *testing.T, s *shop) {
 			_, err := s.pay("1", paytest.Card3DS)
-			outcome(t, err, payonce.ErrActionRequired)
+			requireOutcome(t, err, payonce.ErrActionRequired)
 			first := s.gateway.Charges("1")[0].ID
 			if !s.traits.Reads {
 				_, err = s.pay("1", paytest.CardOK)
-				outcome(t, err, payonce.ErrPending)
+				requireOutcome(t, err, payonce.ErrPending)
 				require.NoError(t, s.gateway.Fail(first))
 				s.deliver()
 			}
@@ -370,7 +370,7 @@ func TestOpenDeclines(t *testing.T) {
 			p := card("1", paytest.CardOK)
 			p.Amount = 1
 			_, err := s.Pay(s.ctx, p)
-			outcome(t, err, payonce.ErrRejected)
+			requireOutcome(t, err, payonce.ErrRejected)
 			s.paid("1")
 		}},
 	})
@@ -412,7 +412,7 @@ func TestAnotherGatewayNeverResends(t *testing.T) {
 	s.gateway = paytest.Start(t, paytest.Config{Dialect: paytest.Stripe})
 	s.Service = s.instance()
 	_, err := s.pay("1", paytest.CardOK)
-	outcome(t, err, payonce.ErrUnknown)
+	requireOutcome(t, err, payonce.ErrUnknown)
 	assert.Equal(t, []Reason{Unsettled}, reasons(s.later(time.Minute, "1")))
 	assert.Zero(t, s.gateway.Requests())
 }
@@ -427,6 +427,6 @@ func TestUnconfirmedCommitIsNoFailure(t *testing.T) {
 		CREATE TRIGGER hang_up AFTER INSERT ON payonce_orders FOR EACH ROW EXECUTE FUNCTION hang_up()`)
 	require.NoError(t, err)
 	_, err = s.pay("1", paytest.CardOK)
-	outcome(t, err, payonce.ErrUnknown)
+	requireOutcome(t, err, payonce.ErrUnknown)
 	assert.Zero(t, s.gateway.Requests())
 }

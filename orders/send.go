@@ -66,7 +66,8 @@ func (c *call) drive(ctx context.Context, id string, r *record, plan plan) (*Ord
 		var next step
 		var answer, err error
 		r, err = c.store.update(ctx, id, r, c.cause, func(r *record) error {
-			doubt = doubt || last(r.Requests, (*request).unsettled) != nil
+			doubt = doubt || last(r.Requests, func(q *request) bool { return q.Op == c.op && q.unsettled() }) != nil
+			r.choosePayment() // an Admin's decision may be waiting
 			next, answer = plan(r)
 			return nil
 		})
@@ -166,7 +167,7 @@ func (c *call) begin(r *record, q *request) step {
 		q.Senders = append(q.Senders, c.name)
 	}
 	if q.Sent = r.now; c.cause != byReconciler { // which has put its own next look off
-		q.Watch.Due = r.now.add(c.cfg.Lease)
+		q.Watch = watch{Due: r.now.add(c.cfg.Lease)}
 	}
 	return c.send(*q)
 }
@@ -283,7 +284,7 @@ func (c *call) conclude(r *record, q *request, charge *payonce.Charge, e *payonc
 	case e.Is(payonce.ErrPending) && (q.Op != payonce.OpCharge || charge != nil && charge.ID == ""):
 		q.enter(PhaseAccepted)
 	case mismatch: // no resend can help
-		q.Doubt, q.Token, q.Until, q.Watch.Due = true, "", 0, r.now
+		q.Doubt, q.Senders, q.Token, q.Until = true, nil, "", 0
 	case e.Is(payonce.ErrUnknown), q.Op == payonce.OpCancel && e.Is(payonce.ErrUnavailable):
 		q.Doubt, q.Senders = true, nil
 	case alone && (e.Outcome != nil || q.Op == payonce.OpCharge):

@@ -18,7 +18,7 @@ func TestFailingTaskHoldsUpOnlyItsOrder(t *testing.T) {
 	runScenarios(t, everyGateway(), []scenario{{"until it is retried", func(t *testing.T, s *shop) {
 		var mended atomic.Bool
 		s.Service = s.instance(func(cfg *Config) {
-			cfg.Lease, cfg.TaskTries = time.Second, 2
+			cfg.Lease, cfg.TaskTries = 5*time.Second, 2
 			cfg.Follow = map[State]func(context.Context, Task) error{PartiallyRefunded: s.work, Refunded: s.work}
 			cfg.Fulfil = func(ctx context.Context, t Task) error {
 				_ = s.work(ctx, t)
