@@ -12,6 +12,7 @@
 //	400 invalid             bad key or unreadable body; the handler did not run
 //	401 unauthenticated     Config.Scope named no caller; the handler did not run
 //	413 too_large           body over the limit; the handler did not run
+//	500 body_consumed       other middleware had read the body; the handler did not run
 //	503 unavailable         store down or full; the handler did not run
 //	409 in_progress         the key's request is still running
 //	422 key_reused          the key was used for another request

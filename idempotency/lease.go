@@ -73,10 +73,11 @@ func (m *Middleware) release(ctx context.Context, c Claim) {
 }
 
 // maxReleases bounds the background work that a store outage can cause.
-const maxReleases = 1024
+const maxReleases = 4096
 
 // claimFailed cleans up after a claim that may have been written although its
-// answer was lost. Left alone, that key would end as outcome_unknown.
+// answer was lost. Left alone, that key would end as outcome_unknown. A delayed
+// claim can land after its release, so that is repeated for one lease.
 func (m *Middleware) claimFailed(ctx context.Context, c Claim, err error) {
 	m.cfg.Logger.ErrorContext(ctx, "idempotency: cannot claim a key", "error", err)
 	if errors.Is(err, ErrFull) {
@@ -87,8 +88,16 @@ func (m *Middleware) claimFailed(ctx context.Context, c Claim, err error) {
 		done()
 		return
 	}
-	m.retry(ctx, func() error { return m.store.Release(ctx, c) }, done)
+	until := time.Now().Add(min(c.Lease, retryFor/2))
+	m.retry(ctx, func() error {
+		if err := m.store.Release(ctx, c); err != nil || time.Now().After(until) {
+			return err
+		}
+		return errOnceMore
+	}, done)
 }
+
+var errOnceMore = errors.New("the claim may still be on its way")
 
 const (
 	firstRetry = 25 * time.Millisecond

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"sync/atomic"
 )
 
@@ -73,8 +74,11 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		ID: recordID(scope, key), Fingerprint: fingerprint,
 		Lease: m.cfg.Lease, TTL: m.cfg.TTL, TakeOver: m.cfg.Recover != nil,
 	}
-	if outer := runOf(r.Context()); outer != nil && outer.m == m && outer.claim.ID == c.ID {
+	if outer := runOf(r.Context()); outer != nil && outer.claim.ID == c.ID && outer.m.sharesStore(m) {
 		// Wrapped twice, as a route and with its whole mux: the key is held already.
+		if outer.nested.Swap(true) || outer.claim.Fingerprint != c.Fingerprint {
+			outer.hasParts.Store(true)
+		}
 		inner := *r
 		inner.Body = new(bodyReader).fill(body)
 		next.ServeHTTP(w, &inner)
@@ -87,7 +91,7 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	switch {
 	case err != nil:
 		m.claimFailed(r.Context(), c, err)
-		send(w, problem(http.StatusServiceUnavailable, "unavailable", "the request was not run; send it again later"), false)
+		send(w, problem(http.StatusServiceUnavailable, "unavailable", "this try was not run, though an earlier one may have been; send it again later"), false)
 	case result.State == Acquired:
 		(&run{m: m, claim: c, key: key}).serve(w, r, body, next)
 	case result.State == TakenOver:
@@ -99,8 +103,16 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	}
 }
 
+func (m *Middleware) sharesStore(other *Middleware) bool {
+	return m == other || reflect.ValueOf(m.cfg.Store).Comparable() && m.cfg.Store == other.cfg.Store
+}
+
 // refuse answers a request that is unfit to run.
 func refuse(w http.ResponseWriter, err error) {
+	if errors.Is(err, errBodyConsumed) {
+		send(w, problem(http.StatusInternalServerError, "body_consumed", err.Error()), false)
+		return
+	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		detail := fmt.Sprintf("the request body is larger than %d bytes", tooLarge.Limit)
 		send(w, problem(http.StatusRequestEntityTooLarge, "too_large", detail), false)
@@ -135,7 +147,8 @@ func Key(ctx context.Context) string {
 // DidNothing declares that the request whose context is ctx has had no effect,
 // as when it fails validation. Its reply is then sent but not stored, and the
 // key is free for another try. Call it before the handler returns; a panic
-// overrules it. Outside a guarded handler it does nothing.
+// overrules it, and so does a sub-request through the middleware under the same
+// key, since another part may have had effect. Outside a guarded handler it does nothing.
 func DidNothing(ctx context.Context) {
 	if run := runOf(ctx); run != nil {
 		run.didNothing.Store(true)

@@ -82,18 +82,32 @@ func (s *scratch) free() {
 // fingerprint. A body over the limit gives an [http.MaxBytesError].
 func (s *scratch) read(r *http.Request, cfg *Config) (body []byte, sum [32]byte, err error) {
 	s.buf = appendField(s.buf[:0], r.Method)
-	s.buf = appendField(s.buf, r.URL.EscapedPath())
+	s.buf = appendField(s.buf, pathOf(r))
 	s.buf = appendField(s.buf, r.URL.RawQuery)
 	start := len(s.buf)
 	if err := s.appendBody(r, cfg.MaxRequestBytes); err != nil {
 		return nil, sum, err
 	}
-	body = s.buf[start:]
+	if body = s.buf[start:]; len(body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
+		return nil, sum, errBodyConsumed
+	}
 	if cfg.Fingerprint == nil {
 		return body, sha256.Sum256(s.buf), nil
 	}
 	payload, err := cfg.Fingerprint(r, body)
 	return body, sha256.Sum256(slices.Concat(s.buf[:start], payload)), err
+}
+
+var errBodyConsumed = errors.New("other middleware has already read the body, so a changed request could not be told from a repeat; this try was not run")
+
+// pathOf returns the request's path, after the one that the client sent if a
+// router has changed it: behind http.StripPrefix, two endpoints can look alike.
+func pathOf(r *http.Request) string {
+	path := r.URL.EscapedPath()
+	if sent, _, _ := strings.Cut(r.RequestURI, "?"); sent != path && strings.HasPrefix(sent, "/") {
+		return sent + " " + path
+	}
+	return path
 }
 
 // scope calls fn with the body readable again, since it may parse a form.

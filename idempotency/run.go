@@ -20,6 +20,8 @@ type run struct {
 	key        string
 	recovering bool
 	didNothing atomic.Bool
+	nested     atomic.Bool // a request under this key has passed through the middleware again
+	hasParts   atomic.Bool // one that was not merely this request, wrapped twice
 	renewing   atomic.Bool
 	slot       int // in leases.runs
 	request    http.Request
@@ -76,7 +78,8 @@ func (run *run) serve(w http.ResponseWriter, r *http.Request, body []byte, h htt
 // finish stores or releases the key, and then answers.
 func (run *run) finish(w http.ResponseWriter, returned bool) {
 	m, rec := run.m, &run.rec
-	settled := returned && !run.didNothing.Load() && rec.status != 0 && rec.status < 500
+	didNothing := run.didNothing.Load() && (run.recovering || !run.hasParts.Load())
+	settled := returned && !didNothing && rec.status != 0 && rec.status < 500
 	if run.recovering && !settled {
 		rec.resetHeader()
 		m.release(run, run.claim)
@@ -90,7 +93,7 @@ func (run *run) finish(w http.ResponseWriter, returned bool) {
 	}
 	rec.resetHeader()
 
-	if returned && run.didNothing.Load() {
+	if returned && didNothing {
 		m.release(run, run.claim)
 	} else if winner, lost := run.complete(run.toStore(returned)); lost {
 		answerFor(w, winner)
@@ -119,13 +122,14 @@ func (run *run) complete(response []byte) (winner Result, lost bool) {
 	err := m.store.Complete(run, run.claim, response)
 	if errors.Is(err, ErrNotOwner) {
 		m.cfg.Logger.ErrorContext(run, "idempotency: the key was taken over or lost while its handler ran", "status", run.rec.status)
-		// If the store has merely lost the record, this puts it back.
+		// If the store has merely lost the record, or Recover has given up on it,
+		// this reply is still the best that there is.
 		c := run.claim
-		c.TakeOver = false
+		c.TakeOver = true
 		if winner, err = m.store.Claim(run, c); err != nil {
 			return Result{State: Abandoned}, true
 		}
-		if winner.State != Acquired {
+		if winner.State != Acquired && winner.State != TakenOver {
 			return winner, true
 		}
 		err = m.store.Complete(run, c, response)

@@ -36,7 +36,8 @@ type Config struct {
 	// Handle applies an event through tx, which it must not commit or roll
 	// back. Its writes commit at most once for each event. On an error or a
 	// panic they are rolled back, and the gateway delivers the event again, so
-	// whatever Handle does outside tx can happen twice.
+	// whatever Handle does outside tx can happen twice. It must stop at tx's
+	// first error: after some, SQLite has ended the transaction by itself.
 	Handle func(ctx context.Context, tx *sql.Tx, e Event) error
 	// Name tells apart handlers that share a database and a kind of Source but
 	// do different work, so that each sees every event. Instances of one

@@ -33,11 +33,11 @@ type Target struct {
 	Script func(...paytest.Fault)
 }
 
-// Sandbox returns a constructor of targets for one of package paytest's dialects.
+// Sandbox returns a constructor of targets that are paytest servers.
 // To test a Gateway of your own against it, replace the target's Gateway.
-func Sandbox(dialect paytest.Dialect) func(*testing.T) Target {
+func Sandbox(cfg paytest.Config) func(*testing.T) Target {
 	return func(t *testing.T) Target {
-		srv := paytest.Start(t, paytest.Config{Dialect: dialect})
+		srv := paytest.Start(t, cfg)
 		return Target{
 			URL: srv.URL, Debits: srv.Debits, Script: srv.Script,
 			Gateway:        func(string) payonce.Gateway { return srv.Gateway() },

@@ -13,13 +13,13 @@ func TestGateways(t *testing.T) {
 	var wg sync.WaitGroup // the suite mostly waits, so run more at once than t.Parallel would
 	for _, dialect := range []paytest.Dialect{paytest.Standard, paytest.Stripe, paytest.Adyen, paytest.Square} {
 		wg.Go(func() {
-			t.Run(string(dialect), func(t *testing.T) { gatewaytest.Run(t, gatewaytest.Sandbox(dialect)) })
+			t.Run(string(dialect), func(t *testing.T) { gatewaytest.Run(t, gatewaytest.Sandbox(paytest.Config{Dialect: dialect})) })
 		})
 	}
 	wg.Go(func() {
 		t.Run("a user's own, through the proxy", func(t *testing.T) {
 			gatewaytest.Run(t, func(t *testing.T) gatewaytest.Target {
-				target := gatewaytest.Sandbox(paytest.Standard)(t)
+				target := gatewaytest.Sandbox(paytest.Config{})(t)
 				target.Gateway = func(baseURL string) payonce.Gateway { return payonce.Standard(baseURL, paytest.APIKey) }
 				target.Script = nil
 				return target
