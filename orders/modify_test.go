@@ -76,6 +76,14 @@ func TestRefund(t *testing.T) {
 				assert.Equal(t, []Reason{RefundFailed}, reasons(o))
 			} else {
 				assert.Equal(t, []Reason{Unsettled, Unsettled}, reasons(o))
+				p := ResolveParams{OrderID: "1", ReviewID: 1, Decision: Accept, Note: "seen in the dashboard"}
+				_, err := s.Resolve(s.ctx, p)
+				require.ErrorContains(t, err, "GatewayID")
+				p.GatewayID = s.gateway.Refunds("1")[0].ID
+				_, err = s.Resolve(s.ctx, p)
+				require.NoError(t, err)
+				s.deliver()
+				assert.EqualValues(t, 500, s.get("1").AmountRefunded)
 			}
 			assert.Equal(t, 1, s.gateway.Tally("1").Refunds)
 		}},
@@ -102,6 +110,29 @@ func TestRefund(t *testing.T) {
 			_, err := s.refund("1", "a", 2000)
 			requireOutcome(t, err, payonce.ErrDeclined)
 			assert.Equal(t, Refunded, s.finish(s.refund("1", "b", 2000)).State)
+		}},
+		{"pending, it is reserved and watched", func(t *testing.T, s *shop) {
+			_, err := s.pay("1", paytest.CardPendingRefund)
+			require.NoError(t, err)
+			var ids []string
+			for _, refundID := range []string{"a", "a", "b"} {
+				o, err := s.refund("1", refundID, 1000)
+				ids = append(ids, outcome(t, err, payonce.ErrPending).Refund.ID)
+				assert.Equal(t, Paid, o.State)
+			}
+			_, err = s.refund("1", "c", 1)
+			require.ErrorIs(t, err, ErrOverRefund)
+			require.NoError(t, s.gateway.Settle(ids[0]))
+			if !s.traits.Reads {
+				s.deliver()
+			}
+			assert.EqualValues(t, 1000, s.later(time.Minute, "1").AmountRefunded)
+			o := s.later(horizon, "1")
+			assert.True(t, o.NeedsReview())
+			assert.Equal(t, ids[2], o.Reviews[0].Subject)
+			o, err = s.Resolve(s.ctx, ResolveParams{OrderID: "1", ReviewID: 1, Decision: Accept, Note: "the bank has it"})
+			require.NoError(t, err)
+			assert.Equal(t, Refunded, o.State)
 		}},
 		{"from the dashboard, it counts", func(t *testing.T, s *shop) {
 			_, err := s.gateway.RefundFromDashboard(s.paid("1").ChargeID, 1200)

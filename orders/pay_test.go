@@ -232,6 +232,13 @@ func TestPay(t *testing.T) {
 			assert.Empty(t, reasons(s.get("1")))
 			s.once("1")
 		}},
+		{"a lost request is not sent once the order is paid elsewhere", func(t *testing.T, s *shop) {
+			s.inDoubt("1", paytest.CardOK, paytest.RequestLost())
+			s.hosted("1", 2000)
+			s.deliver()
+			assert.Equal(t, Paid, s.later(5*time.Second, "1").State)
+			s.once("1")
+		}},
 		{"a stored 500 never leads to a new key", func(_ *testing.T, s *shop) {
 			s.gateway.Script(paytest.Stored500AfterWork())
 			_, _ = s.pay("1", paytest.CardOK)
@@ -403,6 +410,18 @@ func TestNoRecordNoCall(t *testing.T) {
 			assert.Equal(t, requests, s.gateway.Requests())
 		})
 	})
+}
+
+func TestAttemptsAreBounded(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, migrated(t, testdb.SQLite(t)), paytest.Config{})
+	p := card("1", paytest.CardDeclined)
+	for range maxAttempts {
+		_, err := s.Pay(s.ctx, p)
+		p.Attempt = outcome(t, err, payonce.ErrDeclined).NextAttempt
+	}
+	_, err := s.Pay(s.ctx, p)
+	require.ErrorIs(t, outcome(t, err, payonce.ErrRejected), ErrState)
 }
 
 func TestAnotherGatewayNeverResends(t *testing.T) {

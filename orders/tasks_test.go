@@ -54,7 +54,7 @@ func TestFailingTaskHoldsUpOnlyItsOrder(t *testing.T) {
 		page, err := admin.List(s.ctx, ListParams{DeadTask: true})
 		require.NoError(t, err)
 		require.Len(t, page.Orders, 1)
-		_, err = admin.RetryTask(s.ctx, "good")
+		_, err = s.RetryTask(s.ctx, "good")
 		require.ErrorIs(t, err, ErrNotFound)
 		mended.Store(true)
 		_, err = admin.RetryTask(s.ctx, "bad")
