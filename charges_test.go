@@ -69,6 +69,8 @@ func TestOutcomes(t *testing.T) {
 		{name: "a refund for a charge", answers: answers{reply(200, refundJSON("succeeded"))}, want: payonce.ErrUnknown, sends: 8},
 		{name: "nested too deep", answers: answers{reply(200, strings.Repeat("[", 1<<20))}, want: payonce.ErrUnknown, sends: 8},
 		{name: "too large", answers: answers{reply(200, ok+strings.Repeat(" ", 8<<20)), page(false, "")}, want: payonce.ErrUnknown, sends: 2},
+		{name: "too many values", answers: answers{reply(200, with(ok, "{", `{"x":[`+strings.Repeat("0,", 100_000)+`0],`)), page(false, "")}, want: payonce.ErrUnknown, sends: 2},
+		{name: "commas in text", answers: answers{reply(200, with(ok, "{", `{"x":"`+strings.Repeat(`\",`, 200_000)+`",`))}, sends: 1, charge: "ch_1"},
 		{name: "redirect", answers: answers{reply(302, ok, "Location", "/ok"), paid()}, want: payonce.ErrUnknown, sends: 1},
 
 		{name: "another order", answers: answers{reply(200, with(ok, "1001", "1002"))}, want: payonce.ErrKeyMismatch, sends: 1, charge: "ch_1"},

@@ -131,7 +131,12 @@ func (c *Client) encode(call *Call) (*exchange, *Error) {
 		method: req.Method, url: c.traits.BaseURL + req.Path, header: req.Header, body: req.Body,
 		marksReplays: c.traits.MarksReplays, probe: call.Op == OpCharge,
 		secrets: func() []Secret { return c.secretsOf(call) },
-		decode:  func(resp Response) Reply { return vet(call, resp.StatusCode, c.gateway.Decode(call, resp)) },
+		decode: func(resp Response) Reply {
+			if crowded(resp.Body) {
+				return Reply{Verdict: VerdictStuck, Message: fmt.Sprintf("the reply is over the limit of %d values", maxValues)}
+			}
+			return vet(call, resp.StatusCode, c.gateway.Decode(call, resp))
+		},
 	}, nil
 }
 

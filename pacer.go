@@ -18,6 +18,7 @@ type pacer struct {
 	failures       int
 	recovered      <-chan struct{} // closed when the outage that this exchange met ends
 	scout          bool
+	skipped        bool // the budget has left this exchange one last try
 	heldBack       bool // the next try waits for the outage to end
 }
 
@@ -37,7 +38,7 @@ func (p *pacer) afterFailure(t *try) (wait time.Duration, more bool) {
 	if p.retries == nil {
 		p.retries = p.policy.retryWaits()
 	}
-	wait = p.nextWait()
+	wait = p.next(p.retries)
 	if p.failures == 1 && t.Verdict == VerdictDoubt && t.err != nil {
 		wait /= 10 // one broken connection is no sign of overload
 	}
@@ -50,7 +51,9 @@ func (p *pacer) afterFailure(t *try) (wait time.Duration, more bool) {
 	return wait, true
 }
 
-func (p *pacer) nextWait() time.Duration { return min(p.retries.NextBackOff(), p.policy.MaxInterval) }
+func (p *pacer) next(waits backoff.BackOff) time.Duration {
+	return min(waits.NextBackOff(), p.policy.MaxInterval)
+}
 
 // sleep waits until the next try is due, or the context ends.
 func (p *pacer) sleep(ctx context.Context, wait time.Duration) {
@@ -63,17 +66,18 @@ func (p *pacer) sleep(ctx context.Context, wait time.Duration) {
 	left := time.Until(p.deadline)
 	room := left - min(p.policy.TryTimeout, left/4)
 	var hold time.Duration
-	for skipped := p.failures + 1; skipped < p.policy.MaxTries && hold < room; skipped++ {
-		hold += p.nextWait()
+	for n, waits := 1, p.policy.retryWaits(); n < p.policy.MaxTries && hold < room; n++ {
+		if wait := p.next(waits); n > p.failures {
+			hold += wait
+		}
 	}
 	if !closed(p.recovered) {
 		if pause(ctx, min(hold, room), p.recovered); !closed(p.recovered) {
-			p.failures = p.policy.MaxTries - 1
+			p.failures, p.skipped = p.policy.MaxTries-1, true
 			return
 		}
 		pause(ctx, rand.N(p.policy.InitialInterval), nil) // so that the held calls do not all wake at once
 	}
-	p.retries.Reset()
 }
 
 func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {

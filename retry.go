@@ -88,15 +88,23 @@ func (r *retrier) run(ctx context.Context, deadline time.Time, x *exchange) resu
 	if x.key == "" {
 		pace.budget = r.reads
 	}
-	timeout, afterTimeout, probed := r.policy.TryTimeout, false, false
+	timeout, probed := r.policy.TryTimeout, false
+	var around *detour
+	defer func() { r.sender.endDetour(around) }()
 	for {
-		left := time.Until(deadline)
+		began := time.Now()
+		left := deadline.Sub(began)
 		if ctx.Err() != nil || left <= 0 {
 			return res.outOfTime(ctx)
 		}
-		res.record(r.sender.send(ctx, x, min(timeout, left), afterTimeout), x.key != "")
-		if afterTimeout = res.timedOut; afterTimeout && timeout < left {
-			timeout *= 2
+		if res.timedOut && pace.skipped {
+			timeout = left // the tries that the budget took would have doubled it
+		}
+		res.record(r.sender.send(ctx, x, min(timeout, left), around), x.key != "")
+		if res.timedOut {
+			timeout = 2 * min(timeout, left)
+			r.sender.endDetour(around)
+			around = r.sender.beginDetour(began)
 		}
 
 		var wait time.Duration

@@ -161,6 +161,24 @@ func TestBudget(t *testing.T) {
 		outage(t, payonce.RetryPolicy{}, 500, 0, 100*time.Millisecond)
 		assert.Less(t, time.Since(start), time.Second)
 	})
+	timed(t, "a held call's last try waits for a slow gateway", func(t *testing.T) {
+		client, _ := scripted(t, func(r *http.Request) (*http.Response, error) {
+			select {
+			case <-time.After(15 * time.Second):
+				return paid()(r)
+			case <-r.Context().Done():
+				return nil, r.Context().Err()
+			}
+		})
+		var wg sync.WaitGroup
+		for range 50 {
+			wg.Go(func() {
+				_, err := client.Charges.Create(t.Context(), order())
+				assert.NoError(t, err)
+			})
+		}
+		wg.Wait()
+	})
 	timed(t, "off", func(t *testing.T) {
 		requests, _ := outage(t, payonce.RetryPolicy{NoBudget: true}, 50, 0, time.Hour)
 		assert.Equal(t, 8*50, requests)

@@ -9,8 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
-	"slices"
 	"sync"
 	"time"
 )
@@ -20,31 +18,13 @@ const (
 	maxPooledReply = 1 << 20
 )
 
-// BaseTransport returns a new copy of the transport that a Client uses by
-// default: a large idle pool, HTTP/2 with health pings, and the proxy from the
-// environment. Start from it to add tracing or a private certificate authority.
-func BaseTransport() *http.Transport {
-	return &http.Transport{
-		Proxy:                  http.ProxyFromEnvironment,
-		DialContext:            (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 15 * time.Second}).DialContext,
-		TLSClientConfig:        &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(0)},
-		TLSHandshakeTimeout:    30 * time.Second,
-		ForceAttemptHTTP2:      true,
-		MaxIdleConnsPerHost:    1024,
-		IdleConnTimeout:        50 * time.Second, // below the usual 60 s of load balancers
-		MaxResponseHeaderBytes: 256 << 10,
-		HTTP2: &http.HTTP2Config{
-			SendPingTimeout:  10 * time.Second,
-			PingTimeout:      5 * time.Second,
-			WriteByteTimeout: 15 * time.Second,
-		},
-	}
-}
-
 // A sender makes single tries, and reports what each one proves.
 type sender struct {
 	client  http.Client // a copy, so that the user's own is never changed
 	buffers sync.Pool
+
+	mu    sync.Mutex
+	spare *sparePool // the newest that is in use
 }
 
 func newSender(client *http.Client) *sender {
@@ -64,48 +44,12 @@ type try struct {
 	resent     bool // net/http sent the request more than once
 }
 
-// connLog is what httptrace saw during one try.
-type connLog struct {
-	httptrace.ClientTrace
-	mu     sync.Mutex
-	sought bool
-	got    int
-	conn   net.Conn
-	// maxIdle, if set, closes an HTTP/1 connection that has been idle for longer
-	// before anything is written to it, so that net/http moves on to the next.
-	maxIdle time.Duration
-}
-
-func newConnLog() *connLog {
-	l := new(connLog)
-	l.GetConn = func(string) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.sought = true
-	}
-	l.GotConn = func(info httptrace.GotConnInfo) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.got++
-		l.conn = info.Conn
-		if l.maxIdle > 0 && info.IdleTime > l.maxIdle && !multiplexed(info.Conn) {
-			info.Conn.Close()
-		}
-	}
-	return l
-}
-
-func multiplexed(conn net.Conn) bool {
-	c, ok := conn.(*tls.Conn)
-	return ok && c.ConnectionState().NegotiatedProtocol == "h2"
-}
-
-// send makes one try. With afterTimeout it keeps clear of pooled connections.
-func (s *sender) send(ctx context.Context, x *exchange, timeout time.Duration, afterTimeout bool) try {
+// send makes one try, by the detour if there is one.
+func (s *sender) send(ctx context.Context, x *exchange, timeout time.Duration, around *detour) try {
 	tryCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	log := newConnLog()
-	req, err := http.NewRequestWithContext(httptrace.WithClientTrace(tryCtx, &log.ClientTrace), x.method, x.url, nil)
+	log := newConnLog(tryCtx)
+	req, err := http.NewRequestWithContext(log.traced(), x.method, x.url, nil)
 	if err != nil {
 		return try{Reply: Reply{Verdict: VerdictRefused}, err: err}
 	}
@@ -117,19 +61,20 @@ func (s *sender) send(ctx context.Context, x *exchange, timeout time.Duration, a
 		// Leaving GetBody unset stops most of net/http's own resends.
 		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
 	}
-	if afterTimeout && s.pool() == nil {
+	if around != nil && around.spare == nil {
 		// A wrapped transport cannot be told to dial afresh, so take from it the
 		// connections that have shown no life since the timeout.
-		log.maxIdle = timeout / 4
+		log.idleLimit = time.Since(around.since) / 2
 		if req.Body != nil {
 			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.body)), nil }
 		}
 	}
 
-	t := s.roundTrip(req, x, afterTimeout)
+	t := s.roundTrip(req, x, around)
 
 	log.mu.Lock()
 	sought, got, conn := log.sought, log.got, log.conn
+	log.over = true
 	log.mu.Unlock()
 	t.resent = got > 1
 	if t.status == 0 && sought && got == 0 {
@@ -154,8 +99,8 @@ func (s *sender) send(ctx context.Context, x *exchange, timeout time.Duration, a
 	return t
 }
 
-func (s *sender) roundTrip(req *http.Request, x *exchange, afterTimeout bool) try {
-	resp, err := s.do(req, afterTimeout)
+func (s *sender) roundTrip(req *http.Request, x *exchange, around *detour) try {
+	resp, err := s.do(req, around)
 	if err != nil {
 		return try{err: err}
 	}
@@ -180,35 +125,14 @@ func (s *sender) roundTrip(req *http.Request, x *exchange, afterTimeout bool) tr
 	return t
 }
 
-func (s *sender) do(req *http.Request, afterTimeout bool) (*http.Response, error) {
+func (s *sender) do(req *http.Request, around *detour) (*http.Response, error) {
 	client := s.client
-	if pool := s.pool(); pool != nil && afterTimeout {
-		client.Transport = singleUse(pool)
+	if around != nil && around.spare != nil {
+		client.Transport = around.spare.Transport
 	}
 	if client.Transport != nil && client.Jar == nil && client.Timeout == 0 {
 		return client.Transport.RoundTrip(req) // all that Do would add is copying
 	}
 	req.Header = req.Header.Clone() // a jar adds to it
 	return client.Do(req)
-}
-
-// pool returns the client's transport, unless it is wrapped.
-func (s *sender) pool() *http.Transport {
-	transport := s.client.Transport
-	if transport == nil {
-		transport = http.DefaultTransport
-	}
-	pool, _ := transport.(*http.Transport)
-	return pool
-}
-
-// singleUse returns a transport like pool that dials for each request, which
-// avoids a dead connection without harming the calls that share a live one.
-func singleUse(pool *http.Transport) *http.Transport {
-	t := pool.Clone()
-	t.DisableKeepAlives = true
-	if t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2") {
-		t.ForceAttemptHTTP2, t.TLSNextProto = true, nil // its own HTTP/2 pool, not the original's
-	}
-	return t
 }

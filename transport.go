@@ -169,13 +169,13 @@ func credentials(req *http.Request) []Secret {
 	return []Secret{Secret(token), Secret(req.Header.Get("X-Api-Key"))}
 }
 
-// expected reports whether a successful reply is of the kind that the request asked for.
+// expected reports whether a successful reply is of the kind that the request
+// asked for. Whether an object is whole is for Classify to say.
 func expected(req *http.Request, resp Response) bool {
 	if req.Header.Get("Stripe-Version") != "" {
-		var object struct{ ID, Object string }
-		return json.Unmarshal(resp.Body, &object) == nil && object.ID+object.Object != ""
+		return bytes.HasPrefix(bytes.TrimSpace(resp.Body), []byte("{")) && bytes.Contains(resp.Body, []byte(":")) // an object with members
 	}
-	return len(resp.Body) == 0 || req.Header.Get("Accept") != "application/json" || json.Valid(resp.Body)
+	return len(resp.Body) == 0 || resp.Body[0] == '{' || req.Header.Get("Accept") != "application/json" || json.Valid(resp.Body)
 }
 
 func (t *transport) reply(req *http.Request, write bool, resp Response) Reply {

@@ -1,9 +1,33 @@
 package payonce
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 )
+
+// maxValues is several times a page of 100 full objects. A reply of tiny list
+// items would otherwise decode to a hundred times its size.
+const maxValues = 100_000
+
+// crowded reports whether a body has more than maxValues commas outside its strings.
+func crowded(body []byte) bool {
+	if bytes.Count(body, []byte(",")) <= maxValues {
+		return false
+	}
+	commas, quoted := 0, false
+	for i := 0; i < len(body) && commas <= maxValues; i++ {
+		switch c := body[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			commas++
+		}
+	}
+	return commas > maxValues
+}
 
 // vet turns a reply that does not hold what its verdict claims into doubt, so
 // that no Gateway can report an empty success.

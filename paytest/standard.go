@@ -240,7 +240,11 @@ func (a standardAPI) listCharges(req *request) *reply {
 }
 
 func (a standardAPI) listRefunds(req *request) *reply {
-	c := a.book.charges[req.URL.Query().Get("charge_id")]
+	id := req.URL.Query().Get("charge_id")
+	if id == "" {
+		return a.invalid("charge_id is required.")
+	}
+	c := a.book.charges[id]
 	if c == nil {
 		return a.refuse(noRoute)
 	}
