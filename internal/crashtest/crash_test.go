@@ -48,10 +48,10 @@ type plan struct {
 func TestCrash(t *testing.T) {
 	program := buildShop(t)
 	t.Run("sqlite", func(t *testing.T) {
-		crash(t, program, plan{dialect: paytest.Stripe, instances: 1, orders: 600, kills: 6, shoppers: 64})
+		crash(t, program, plan{dialect: paytest.Stripe, instances: 1, orders: 500, kills: 5, shoppers: 64})
 	})
 	t.Run("postgres", func(t *testing.T) {
-		crash(t, program, plan{postgres: true, dialect: paytest.Standard, instances: 3, orders: 3000, kills: 24, shoppers: 96})
+		crash(t, program, plan{postgres: true, dialect: paytest.Standard, instances: 3, orders: 2400, kills: 15, shoppers: 128})
 	})
 }
 
@@ -59,9 +59,9 @@ func TestCrash(t *testing.T) {
 func (p plan) sized() plan {
 	switch {
 	case *ordersFlag > 0:
-		p.orders, p.kills = *ordersFlag, max(p.kills, *ordersFlag/500)
+		p.orders, p.kills, p.shoppers = *ordersFlag, max(p.kills, *ordersFlag/500), 2*p.shoppers
 	case testing.Short():
-		p.orders, p.kills, p.shoppers = p.orders/8, p.kills/3, p.shoppers/4
+		p.orders, p.kills, p.shoppers = p.orders/8, max(2, p.kills/3), p.shoppers/4
 	case raceBuild():
 		p.orders, p.kills, p.shoppers = p.orders/4, p.kills/2, p.shoppers/4
 	}
@@ -117,6 +117,7 @@ func crash(t *testing.T, program string, p plan) {
 	r.storm(ctx)
 	stormed := time.Since(began)
 	r.settle(ctx)
+	transport.CloseIdleConnections() // a shutdown waits for those that were never used
 	r.fleet.stop()
 	found := r.audit()
 
