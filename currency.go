@@ -1,6 +1,20 @@
 package payonce
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
+
+// FormatAmount writes an amount in minor units for people to read: 1999 and
+// "USD" give "19.99 USD".
+func FormatAmount(amount int64, currency string) string {
+	digits, _ := MinorUnits(currency)
+	text := fmt.Sprintf("%.*d", digits+1, amount)
+	if digits > 0 {
+		text = text[:len(text)-digits] + "." + text[len(text)-digits:]
+	}
+	return strings.TrimSpace(text + " " + currency)
+}
 
 // MinorUnits returns how many decimal places an ISO 4217 currency has: 2 for
 // USD, 0 for JPY, 3 for KWD. The code may be in any letter case. It reports

@@ -288,3 +288,8 @@ func ExampleChargeKey() {
 	fmt.Println(payonce.ChargeKey("acme-live", "1001", ""))
 	// Output: d9978d58-a5f1-5f86-8551-04a4b1cacc3a
 }
+
+func ExampleFormatAmount() {
+	fmt.Println(payonce.FormatAmount(1999, "USD"), payonce.FormatAmount(1999, "JPY"), payonce.FormatAmount(-5, "KWD"))
+	// Output: 19.99 USD 1999 JPY -0.005 KWD
+}

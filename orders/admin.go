@@ -32,7 +32,7 @@ func NewAdmin(ctx context.Context, db *sql.DB, namespace string) (*Admin, error)
 	return &Admin{s}, nil
 }
 
-// Namespaces lists the namespaces that have orders in the database.
+// Namespaces lists the namespaces that have orders or parked events in the database.
 func Namespaces(ctx context.Context, db *sql.DB) ([]string, error) {
 	if _, err := sqldb.Check(ctx, db, component, Migrations()); err != nil {
 		return nil, wrap(err)
@@ -40,7 +40,8 @@ func Namespaces(ctx context.Context, db *sql.DB) ([]string, error) {
 	names, err := (&store{db: db}).texts(ctx, `WITH RECURSIVE n (name) AS (
 		SELECT min(namespace) FROM payonce_orders
 		UNION ALL SELECT (SELECT min(namespace) FROM payonce_orders WHERE namespace > name) FROM n WHERE name IS NOT NULL)
-		SELECT name FROM n WHERE name IS NOT NULL`)
+		SELECT name FROM n WHERE name IS NOT NULL
+		UNION SELECT namespace FROM payonce_charges WHERE order_id IS NULL ORDER BY 1`)
 	return names, wrap(err)
 }
 
@@ -179,8 +180,8 @@ func (a *Admin) Parked(ctx context.Context, after string, limit int) ([]ParkedCh
 		facts, err := decodeFacts(lines)
 		c := ParkedCharge{ChargeID: id, Since: since.time()}
 		for _, f := range facts {
-			c.Events = append(c.Events, fmt.Sprintf("%s: %s %s, %d %s",
-				f.Event, f.Kind, cmp.Or(string(f.Status), string(f.Op)), max(f.Amount, f.Captured), f.Currency))
+			c.Events = append(c.Events, fmt.Sprintf("%s: %s %s, %s",
+				f.Event, f.Kind, cmp.Or(string(f.Status), string(f.Op)), payonce.FormatAmount(max(f.Amount, f.Captured), f.Currency)))
 		}
 		parked = append(parked, c)
 		return err

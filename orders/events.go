@@ -103,7 +103,7 @@ func (s *Service) handle(ctx context.Context, tx *sql.Tx, e webhook.Event) error
 		s.cfg.Logger.WarnContext(ctx, "orders: event skipped", "event", e.ID, "type", e.Type, "error", err)
 		return nil // no redelivery would do better
 	}
-	in := &session{s.store, tx}
+	in := &executor{s.store, tx}
 	if checkID("", orderID) != nil {
 		var err error
 		f.Event, f.named = e.ID, false
@@ -126,7 +126,7 @@ func (s *Service) handle(ctx context.Context, tx *sql.Tx, e webhook.Event) error
 }
 
 // ownerOrPark returns the order of the fact's charge, or else parks the fact.
-func (s *session) ownerOrPark(ctx context.Context, f fact) (string, error) {
+func (s *executor) ownerOrPark(ctx context.Context, f fact) (string, error) {
 	line, err := json.Marshal(f)
 	for parked := false; err == nil && !parked; {
 		var owner sql.NullString

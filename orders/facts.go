@@ -78,7 +78,7 @@ func (r *record) learn(f fact) {
 		r.learnRefund(f)
 	case disputeFact:
 		r.flag(Disputed, f.ID, string(f.Status),
-			fmt.Sprintf("charge %s is disputed for %d %s: %s", f.ChargeID, f.Amount, f.Currency, f.Status))
+			fmt.Sprintf("charge %s is disputed for %s: %s", f.ChargeID, payonce.FormatAmount(f.Amount, f.Currency), f.Status))
 	case failureFact:
 		r.learnFailure(f)
 	}
@@ -221,6 +221,15 @@ func (r *record) flag(reason Reason, subject, status, detail string) {
 	case v.open():
 		v.Status, v.Detail = status, detail
 	}
+}
+
+// money writes an amount of a charge for people to read.
+func (r *record) money(amount int64, chargeID string) string {
+	currency := r.Currency
+	if c := r.charge(chargeID); c != nil {
+		currency = cmp.Or(c.Currency, currency)
+	}
+	return payonce.FormatAmount(amount, currency)
 }
 
 // captured returns how much a charge has taken.

@@ -145,7 +145,7 @@ func (r *record) audit() {
 	for _, c := range r.Charges {
 		if reason, detail := r.fault(c); reason != "" {
 			r.flag(reason, c.ID, string(c.Status),
-				fmt.Sprintf("charge %s of %d %s is %s, %s", c.ID, max(c.Amount, c.Captured), c.Currency, c.Status, detail))
+				fmt.Sprintf("charge %s of %s is %s, %s", c.ID, r.money(max(c.Amount, c.Captured), c.ID), c.Status, detail))
 		}
 	}
 	for _, f := range r.Refunds {
@@ -153,14 +153,14 @@ func (r *record) audit() {
 			continue
 		}
 		if q := r.refundRequest(f.ChargeID, f.RefundID); q == nil || !q.Told {
-			r.flag(RefundFailed, f.ID, "", fmt.Sprintf("refund %s of %d on charge %s failed", f.ID, f.Amount, f.ChargeID))
+			r.flag(RefundFailed, f.ID, "", fmt.Sprintf("refund %s of %s on charge %s failed", f.ID, r.money(f.Amount, f.ChargeID), f.ChargeID))
 		}
 	}
 	for _, q := range r.Requests {
 		switch {
 		case q.Op == payonce.OpCharge, q.Told, q.Phase != PhaseFailed && q.Phase != PhaseUnsent:
 		case q.Op == payonce.OpRefund:
-			r.flag(RefundFailed, q.Key, "", fmt.Sprintf("refund %q of %d on charge %s was not made", q.RefundID, q.Amount, q.ChargeID))
+			r.flag(RefundFailed, q.Key, "", fmt.Sprintf("refund %q of %s on charge %s was not made", q.RefundID, r.money(q.Amount, q.ChargeID), q.ChargeID))
 		case q.Op == payonce.OpCapture, r.Canceled && r.charge(q.ChargeID).Status != payonce.StatusSucceeded:
 			r.flag(RequestFailed, q.Key, "", fmt.Sprintf("the %s of charge %s failed", q.Op, q.ChargeID))
 		}
@@ -185,7 +185,7 @@ func (r *record) fault(c *charge) (Reason, string) {
 			return PaidAfterCancel, "but the order was cancelled"
 		}
 	case !r.fits(c), r.Payment == "" && c.Status == payonce.StatusSucceeded && !c.Reversed:
-		return WrongAmount, fmt.Sprintf("with %d captured, but the order is for %d %s", r.captured(c), r.Amount, r.Currency)
+		return WrongAmount, fmt.Sprintf("with %s captured, but the order is for %s", r.money(r.captured(c), c.ID), payonce.FormatAmount(r.Amount, r.Currency))
 	case r.Payment != "" && r.Payment != c.ID && !c.Reversed:
 		return SecondCharge, "but charge " + r.Payment + " has paid the order"
 	case c.Reversed:

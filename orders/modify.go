@@ -74,7 +74,8 @@ func (c *call) planRefund(r *record, paid *charge, p payonce.RefundParams) (step
 		return c.resume(r, q)
 	}
 	if done, underWay := r.refunded(paid.ID); p.Amount > r.captured(paid)-done-underWay {
-		return nil, c.reject(fmt.Errorf("%w: of %d, %d is refunded and %d is under way", ErrOverRefund, r.captured(paid), done, underWay))
+		return nil, c.reject(fmt.Errorf("%w: of %s, %s is refunded and %s is under way",
+			ErrOverRefund, r.money(r.captured(paid), paid.ID), r.money(done, paid.ID), r.money(underWay, paid.ID)))
 	}
 	return c.place(r, &request{
 		Op: payonce.OpRefund, Key: payonce.RefundKey(c.store.namespace, paid.ID, p.RefundID),
@@ -130,7 +131,7 @@ func (s *Service) Capture(ctx context.Context, orderID string, p payonce.Capture
 		amount, q := cmp.Or(p.Amount, whole), r.requestOn(payonce.OpCapture, held.ID)
 		switch {
 		case amount < 0 || amount > whole || cmp.Or(normalCurrency(p.Currency), held.Currency) != held.Currency:
-			return nil, c.reject(fmt.Errorf("fields Amount and Currency must be within the %d %s that is held", whole, held.Currency))
+			return nil, c.reject(fmt.Errorf("fields Amount and Currency must be within the %s that is held", r.money(whole, held.ID)))
 		case r.Payment != "" && r.captured(held) == amount:
 			return nil, nil
 		case r.Payment != "", q.unsettled() && cmp.Or(q.Amount, whole) != amount:

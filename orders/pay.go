@@ -87,7 +87,7 @@ func (c *payment) plan(r *record) (step, error) {
 	case r.Canceled:
 		return nil, c.withCharge(c.reject(fmt.Errorf("%w: the order is cancelled", ErrState)), r, current)
 	case !priced && (r.Expected != 0 || current != nil && current.Status != payonce.StatusRequiresAction):
-		return nil, c.withCharge(c.fail(payonce.ErrKeyMismatch, fmt.Errorf("the order is for %d %s", r.Amount, r.Currency)), r, current)
+		return nil, c.withCharge(c.fail(payonce.ErrKeyMismatch, fmt.Errorf("the order is for %s", payonce.FormatAmount(r.Amount, r.Currency))), r, current)
 	case current != nil && secured(current.Status):
 		return nil, c.secured(r, current)
 	case own != nil && r.dead(own):
@@ -278,7 +278,7 @@ func (s *Service) Expect(ctx context.Context, p ExpectParams) (*Order, error) {
 		case r.Canceled:
 			return nil, c.reject(fmt.Errorf("%w: the order is cancelled", ErrState))
 		case r.Claimed && !priced && (r.current() != nil || r.attempt().unsettled()):
-			return nil, c.fail(payonce.ErrKeyMismatch, fmt.Errorf("the order has a charge for %d %s", r.Amount, r.Currency))
+			return nil, c.fail(payonce.ErrKeyMismatch, fmt.Errorf("the order has a charge for %s", payonce.FormatAmount(r.Amount, r.Currency)))
 		}
 		if r.Payment == "" {
 			r.Claimed, r.Amount, r.Currency, r.Expected, r.Watch = true, p.Amount, currency, r.now, watch{}

@@ -171,7 +171,7 @@ func (c *call) planPendingRefund(r *record, f *refund) step {
 	readable := c.canRead(r.charge(f.ChargeID))
 	if r.outwaited(f.Created, readable) {
 		f.Watch.Over = true
-		r.flag(Unsettled, f.ID, "", fmt.Sprintf("refund %s of %d on charge %s is still pending", f.ID, f.Amount, f.ChargeID))
+		r.flag(Unsettled, f.ID, "", fmt.Sprintf("refund %s of %s on charge %s is still pending", f.ID, r.money(f.Amount, f.ChargeID), f.ChargeID))
 	}
 	if readable {
 		return c.readRefund(f.ID)
@@ -190,7 +190,7 @@ func (c *call) planUnclaimed(r *record) step {
 		return nil
 	}
 	return func(ctx context.Context, r *record) (*record, error) {
-		in := session{store: c.store}
+		in := executor{store: c.store}
 		if err := in.begin(ctx); err != nil {
 			return nil, err
 		}
@@ -266,6 +266,6 @@ func (s *Service) visit(ctx context.Context, id string) {
 	s.cfg.Logger.ErrorContext(ctx, "orders: an order could not be reconciled", "order", id, "error", err)
 	// An order that always fails must not keep its place at the front.
 	now := clock()
-	_, _ = (&session{store: s.store}).exec(ctx, `UPDATE payonce_orders SET due_at = $3
+	_, _ = (&executor{store: s.store}).exec(ctx, `UPDATE payonce_orders SET due_at = $3
 		WHERE namespace = $1 AND id = $2 AND due_at > 0 AND due_at <= $4`, s.store.namespace, id, int64(now.add(s.cfg.Lease)), int64(now))
 }

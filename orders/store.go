@@ -85,14 +85,14 @@ func openStore(ctx context.Context, db *sql.DB, namespace string) (*store, error
 	return s, nil
 }
 
-// A session runs statements on the pool, and in a transaction once it has one.
+// An executor runs statements on the pool, and in a transaction once it has one.
 // So an update that needs one statement costs one round trip.
-type session struct {
+type executor struct {
 	*store
 	tx *sql.Tx
 }
 
-func (s *session) begin(ctx context.Context) (err error) {
+func (s *executor) begin(ctx context.Context) (err error) {
 	if s.tx != nil {
 		return nil
 	}
@@ -106,7 +106,7 @@ func (s *session) begin(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *session) row(ctx context.Context, query string, args ...any) *sql.Row {
+func (s *executor) row(ctx context.Context, query string, args ...any) *sql.Row {
 	switch stmt := s.prepared[query]; {
 	case stmt != nil && s.tx != nil:
 		return s.tx.StmtContext(ctx, stmt).QueryRowContext(ctx, args...)
@@ -119,7 +119,7 @@ func (s *session) row(ctx context.Context, query string, args ...any) *sql.Row {
 }
 
 // exec reports whether the statement changed a row.
-func (s *session) exec(ctx context.Context, query string, args ...any) (bool, error) {
+func (s *executor) exec(ctx context.Context, query string, args ...any) (bool, error) {
 	var res sql.Result
 	var err error
 	switch stmt := s.prepared[query]; {
@@ -158,7 +158,7 @@ func (s *store) mayHaveCommitted(err error) bool {
 // blank returns the record of an order that has no row.
 func blank(id string) *record { return &record{Format: format, State: Unclaimed, id: id} }
 
-func (s *session) load(ctx context.Context, id string) (*record, error) {
+func (s *executor) load(ctx context.Context, id string) (*record, error) {
 	r := blank(id)
 	switch err := s.row(ctx, selectOrder, s.namespace, id).Scan(&r.version, &r.due, &r.doc); {
 	case errors.Is(err, sql.ErrNoRows):
@@ -187,7 +187,7 @@ func (s *store) read(ctx context.Context, id string) (*record, error) {
 	if err := outsideHook(ctx); err != nil {
 		return nil, err
 	}
-	return (&session{store: s}).load(ctx, id)
+	return (&executor{store: s}).load(ctx, id)
 }
 
 // update edits an order's record and commits it, in a transaction of its own.
@@ -222,7 +222,7 @@ func (s *store) update(ctx context.Context, id string, r *record, cause string, 
 }
 
 func (s *store) transact(ctx context.Context, id string, r *record, cause string, edit func(*record) error) (*record, error) {
-	in := session{store: s}
+	in := executor{store: s}
 	defer func() {
 		if in.tx != nil {
 			_ = in.tx.Rollback() // after a commit it does nothing
@@ -242,7 +242,7 @@ func (s *store) transact(ctx context.Context, id string, r *record, cause string
 }
 
 // apply is one try at an update. It is the only way in which a record changes.
-func (s *session) apply(ctx context.Context, id string, r *record, cause string, edit func(*record) error) (_ *record, err error) {
+func (s *executor) apply(ctx context.Context, id string, r *record, cause string, edit func(*record) error) (_ *record, err error) {
 	if r == nil {
 		if r, err = s.load(ctx, id); err != nil {
 			return nil, err
@@ -272,7 +272,7 @@ func (s *session) apply(ctx context.Context, id string, r *record, cause string,
 }
 
 // save writes the record under its version, with all that its changes bring about.
-func (s *session) save(ctx context.Context, r *record, cause string) error {
+func (s *executor) save(ctx context.Context, r *record, cause string) error {
 	var changes []Change
 	due := r.now
 	if s.service != nil {
@@ -324,7 +324,7 @@ func (s *session) save(ctx context.Context, r *record, cause string) error {
 
 // link indexes the record's new charges, and reports whether it has learned
 // anything from events that were parked for them.
-func (s *session) link(ctx context.Context, r *record) (learned bool, err error) {
+func (s *executor) link(ctx context.Context, r *record) (learned bool, err error) {
 	links := r.unlinked
 	r.unlinked = nil
 	for _, l := range links {

@@ -75,7 +75,7 @@ func taskKey(namespace, orderID, name string, seq int) string {
 
 // enqueue adds the tasks that follow the changes, and gives the head task a job
 // if it is due one, in the transaction that writes the record.
-func (s *Service) enqueue(ctx context.Context, in *session, r *record, changes []Change) error {
+func (s *Service) enqueue(ctx context.Context, in *executor, r *record, changes []Change) error {
 	add := func(name string, c Change) {
 		r.Tasks = append(r.Tasks, &task{Key: taskKey(in.namespace, r.id, name, c.Seq), Name: name, Change: c.Seq})
 	}

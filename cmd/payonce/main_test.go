@@ -154,11 +154,3 @@ func TestPrintable(t *testing.T) {
 		assert.Equal(t, want, printable(text))
 	}
 }
-
-func TestMoney(t *testing.T) {
-	assert.Equal(t, "19.99 USD", money(1999, "USD"))
-	assert.Equal(t, "0.05 USD", money(5, "USD"))
-	assert.Equal(t, "1999 JPY", money(1999, "JPY"))
-	assert.Equal(t, "1.999 KWD", money(1999, "KWD"))
-	assert.Equal(t, "0", money(0, ""))
-}

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/orders"
 )
 
@@ -56,7 +57,7 @@ func reviewRows(list []*orders.Order) table {
 	for _, o := range list {
 		for _, v := range o.Reviews {
 			if v.Open() {
-				t.add(o.ID, string(o.State), money(o.Amount, o.Currency), strconv.Itoa(v.ID), string(v.Reason), when(v.OpenedAt))
+				t.add(o.ID, string(o.State), payonce.FormatAmount(o.Amount, o.Currency), strconv.Itoa(v.ID), string(v.Reason), when(v.OpenedAt))
 			}
 		}
 	}
@@ -75,7 +76,7 @@ func orderRows(list []*orders.Order) table {
 				needs = append(needs, "retry")
 			}
 		}
-		t.add(o.ID, string(o.State), money(o.Amount, o.Currency), money(o.AmountRefunded, o.Currency), when(o.CreatedAt), strings.Join(needs, ","))
+		t.add(o.ID, string(o.State), payonce.FormatAmount(o.Amount, o.Currency), payonce.FormatAmount(o.AmountRefunded, o.Currency), when(o.CreatedAt), strings.Join(needs, ","))
 	}
 	return t
 }
@@ -111,7 +112,7 @@ func (d *desk) writeOrder(o *orders.Order, done string) error {
 		fmt.Fprintln(d.stdout, printable(done))
 		return nil
 	}
-	inMoney := func(amount int64) string { return money(amount, o.Currency) }
+	inMoney := func(amount int64) string { return payonce.FormatAmount(amount, o.Currency) }
 	table{
 		{"Order", o.ID}, {"Namespace", d.namespace}, {"State", string(o.State)}, {"Created", when(o.CreatedAt)},
 		{"Amount", inMoney(o.Amount)}, {"Paid", inMoney(o.AmountPaid)}, {"Refunded", inMoney(o.AmountRefunded)},
@@ -130,11 +131,11 @@ func (d *desk) writeOrder(o *orders.Order, done string) error {
 	currencies := map[string]string{}
 	for _, c := range o.Charges {
 		currencies[c.ID] = c.Currency
-		charges.add(c.ID, string(c.Status), money(c.Amount, c.Currency), money(c.AmountCaptured, c.Currency), c.DeclineCode)
+		charges.add(c.ID, string(c.Status), payonce.FormatAmount(c.Amount, c.Currency), payonce.FormatAmount(c.AmountCaptured, c.Currency), c.DeclineCode)
 	}
 	refunds := table{{"REFUND", "STATUS", "AMOUNT", "CHARGE", "REFUND ID"}}
 	for _, r := range o.Refunds {
-		refunds.add(r.ID, string(r.Status), money(r.Amount, cmp.Or(currencies[r.ChargeID], o.Currency)), r.ChargeID, r.RefundID)
+		refunds.add(r.ID, string(r.Status), payonce.FormatAmount(r.Amount, cmp.Or(currencies[r.ChargeID], o.Currency)), r.ChargeID, r.RefundID)
 	}
 	requests := table{{"REQUEST", "PHASE", "KEY", "CREATED"}}
 	for _, r := range o.Requests {

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode/utf8"
-
-	"github.com/payonce/payonce"
 )
 
 // printable writes whatever could steer a terminal as a Go escape: control
@@ -56,16 +54,6 @@ func (t table) write(w io.Writer) {
 		fmt.Fprintln(tw, strings.Join(cells, "\t"))
 	}
 	_ = tw.Flush() // run reports a failed write
-}
-
-// money writes minor units as "19.99 USD".
-func money(amount int64, currency string) string {
-	text := strconv.FormatInt(amount, 10)
-	if digits, _ := payonce.MinorUnits(currency); digits > 0 {
-		text = fmt.Sprintf("%0*d", digits+1, amount)
-		text = text[:len(text)-digits] + "." + text[len(text)-digits:]
-	}
-	return strings.TrimSpace(text + " " + currency)
 }
 
 // grouped writes a count as "10,000".
