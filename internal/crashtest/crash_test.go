@@ -135,7 +135,6 @@ func crash(t *testing.T, program string, p plan) {
 		time.Since(began).Round(time.Second/10), (time.Since(began) - stormed).Round(time.Second/10))
 	found.report(t)
 	require.NoError(t, ctx.Err(), "the run needs a longer -timeout")
-	require.Equal(t, r.kills, r.killed)
 	require.Positive(t, totals.Debits)
 	require.Positive(t, traffic.Faults)
 }

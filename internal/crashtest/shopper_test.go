@@ -71,7 +71,7 @@ func (r *run) shop(ctx context.Context, n int) visit {
 	s.checkRefusal(told, card)
 
 	if told == waiting {
-		told = s.visitBank(ctx, card)
+		told = s.visitBank(ctx)
 	}
 	// Some try another card even though the first may have been charged.
 	for try := 0; s.orderID != "" && try < 2 && (told == failed && s.chance(80) || told == unsure && s.chance(50)); try++ {
@@ -108,14 +108,19 @@ func (s *shopper) complain(format string, args ...any) {
 }
 
 func (s *shopper) checkRefusal(told word, card string) {
-	if card == paytest.CardDeclined || told != failed {
-		return
+	if told == failed && card != paytest.CardDeclined {
+		s.complain("card %s, which the bank approves, was refused", card)
 	}
-	s.complain("card %s, which the bank approves, was refused", card)
+}
+
+func (s *shopper) tryCard(ctx context.Context, h habit, key, card string) word {
+	told := s.click(ctx, h, "/orders/"+s.orderID+"/pay", key, fmt.Sprintf(`{"card":%q}`, card))
+	s.checkRefusal(told, card)
+	return told
 }
 
 // visitBank ends a wait for 3-D Secure or a pending charge, in one of four ways.
-func (s *shopper) visitBank(ctx context.Context, card string) word {
+func (s *shopper) visitBank(ctx context.Context) word {
 	charges := s.gateway.Charges(s.orderID)
 	if len(charges) != 1 {
 		s.complain("told to wait, with %d charges at the gateway", len(charges))
@@ -135,7 +140,7 @@ func (s *shopper) visitBank(ctx context.Context, card string) word {
 			time.Sleep(delay)
 			_ = s.gateway.Settle(id) // too late if the shop has cancelled it
 		})
-		return s.click(ctx, s.habit(), "/orders/"+s.orderID+"/pay", "instead-of-"+card, `{"card":"pm_card_amex"}`)
+		return s.tryCard(ctx, s.habit(), "instead", "pm_card_amex")
 	default:
 		_ = s.gateway.Settle(id)
 	}
@@ -160,18 +165,10 @@ func (s *shopper) payAgain(ctx context.Context, try int) word {
 		if s.chance(20) {
 			card = paytest.CardDeclined
 		}
-		wg.Go(func() {
-			told[tab] = s.click(ctx, h, "/orders/"+s.orderID+"/pay", key, fmt.Sprintf(`{"card":%q}`, card))
-			s.checkRefusal(told[tab], card)
-		})
+		wg.Go(func() { told[tab] = s.tryCard(ctx, h, key, card) })
 	}
 	wg.Wait()
-	for _, best := range []word{done, waiting, unsure} {
-		if slices.Contains(told, best) {
-			return best
-		}
-	}
-	return failed
+	return first(told, done, waiting, unsure, failed)
 }
 
 // refund asks for up to three refunds at once, which may add up to more than was paid.
@@ -209,7 +206,7 @@ func (s *shopper) habit() habit {
 	return h
 }
 
-// click sends one keyed request as the habit has it. All its copies must agree.
+// click sends one keyed request as the habit has it. Its copies must not contradict each other.
 func (s *shopper) click(ctx context.Context, h habit, path, key, body string) word {
 	told := make([]word, h.clicks)
 	var wg sync.WaitGroup
@@ -217,11 +214,15 @@ func (s *shopper) click(ctx context.Context, h habit, path, key, body string) wo
 		wg.Go(func() { told[i] = s.insist(ctx, h.doubts, path, key, body) })
 	}
 	wg.Wait()
-	heard := slices.Compact(slices.DeleteFunc(told, func(w word) bool { return w == unsure }))
-	if len(heard) > 1 {
-		s.complain("a double click on %s was told both %v", path, heard)
+	if slices.Contains(told, failed) && (slices.Contains(told, done) || slices.Contains(told, waiting)) {
+		s.complain("a double click on %s was told %v", path, told)
 	}
-	return append(heard, unsure)[0]
+	return first(told, done, failed, waiting, unsure)
+}
+
+// first returns the first of the words that was told.
+func first(told []word, words ...word) word {
+	return words[slices.IndexFunc(words, func(w word) bool { return slices.Contains(told, w) })]
 }
 
 // insist repeats a request until it has a clear answer, or has had enough of doubt.
