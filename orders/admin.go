@@ -198,7 +198,8 @@ func (a *Admin) RetryTask(ctx context.Context, orderID string) (*Order, error) {
 	return a.edit(ctx, orderID, func(r *record) error {
 		switch t := r.head(); {
 		case t != nil && t.Dead:
-			t.Dead, t.Failures, t.Due, revived = false, 0, r.now, true
+			t.revive(r.now)
+			revived = true
 		case !revived:
 			return fmt.Errorf("%w: order %q has no dead task", ErrNotFound, orderID)
 		}
@@ -275,13 +276,27 @@ func (r *record) judge(v *review, decision Decision) error {
 			c.Aside = c.Status
 		}
 		return nil
+	case v.Reason == Reversed && c != nil && c.ID == r.Payment:
+		c.Accepted = true
+		if t := r.head(); t != nil && t.Dead && t.Name == fulfilTask {
+			t.revive(r.now)
+		}
+		return nil
 	case c == nil || r.Payment != "" || !secured(c.Status) || !r.live(c) || r.Canceled && c.Status != payonce.StatusSucceeded:
 		return errors.New("only a live charge of an unpaid order can be accepted")
+	case r.goingBack(c):
+		return errors.New("the charge is being refunded in full")
 	case !r.Claimed:
 		r.Amount = cmp.Or(c.Amount, c.Captured)
 	}
 	r.Claimed, r.Canceled, r.Currency, c.Accepted = true, false, c.Currency, true
 	return nil
+}
+
+// goingBack reports whether refunds, if they all succeed, leave nothing of a charge.
+func (r *record) goingBack(c *charge) bool {
+	done, underWay := r.refunded(c.ID)
+	return underWay > 0 && done+underWay >= r.captured(c)
 }
 
 // settleByHand records the result of a request, charge or refund on an operator's word.
@@ -309,12 +324,16 @@ func (r *record) settleByHand(subject string, p ResolveParams) error {
 	case checkID("", p.GatewayID) != nil:
 		return fmt.Errorf("field GatewayID must be the gateway's ID of the %s", q.Op)
 	case q.Op == payonce.OpRefund:
+		unheard := r.refund(p.GatewayID) == nil
 		r.learn(fact{Kind: refundFact, ID: p.GatewayID, ChargeID: q.ChargeID, RefundID: q.RefundID, Status: status, Amount: q.Amount})
+		r.refund(p.GatewayID).ByHand = unheard
 	default:
 		if q.AuthorizeOnly {
 			status = payonce.StatusAuthorized
 		}
+		unheard := r.charge(p.GatewayID) == nil
 		r.learn(fact{Kind: chargeFact, ChargeID: p.GatewayID, Key: q.Key, Status: status, Amount: q.Amount, Currency: q.Currency})
+		r.charge(p.GatewayID).ByHand = unheard
 	}
 	if r.closeRequests(); r.unsettled(subject) {
 		return errors.New("field GatewayID names what another request made")

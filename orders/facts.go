@@ -90,9 +90,13 @@ func (r *record) learnCharge(f fact) {
 	}
 	c := r.charge(f.ChargeID)
 	if c == nil {
+		c = r.correctByHand(f)
+	}
+	if c == nil {
 		c = &charge{ID: f.ChargeID, Gateway: r.gateway, Created: r.now}
 		r.Charges, r.unlinked = append(r.Charges, c), append(r.unlinked, link{c.ID, f.named})
 	}
+	c.ByHand = false
 	pair := func(a, b payonce.Status) bool {
 		return c.Status == a && f.Status == b || c.Status == b && f.Status == a
 	}
@@ -114,6 +118,24 @@ func (r *record) learnCharge(f fact) {
 		c.Next, c.DeclineCode = cmp.Or(c.Next, f.Next), cmp.Or(c.DeclineCode, f.DeclineCode)
 	}
 	r.attribute(c, f.Key)
+}
+
+// correctByHand gives the gateway's own ID to the charge that an operator
+// recorded for the same key, and returns that charge, if there is one.
+func (r *record) correctByHand(f fact) *charge {
+	q := r.request(f.Key)
+	if q == nil || q.Op != payonce.OpCharge || !secured(f.Status) {
+		return nil
+	}
+	c := r.charge(q.ChargeID)
+	if c == nil || !c.ByHand {
+		return nil
+	}
+	if r.Payment == c.ID {
+		r.Payment = f.ChargeID
+	}
+	c.ID, q.ChargeID, r.unlinked = f.ChargeID, f.ChargeID, append(r.unlinked, link{f.ChargeID, f.named})
+	return c
 }
 
 func (c *charge) set(status payonce.Status) {
@@ -160,11 +182,14 @@ func (r *record) learnRefund(f fact) {
 		return
 	}
 	x := r.refund(f.ID)
+	if typed := r.ownRefund(f.ChargeID, f.RefundID); x == nil && typed != nil && typed.ByHand {
+		x, typed.ID = typed, f.ID // the gateway's own ID for what an operator recorded
+	}
 	if x == nil {
 		x = &refund{ID: f.ID, ChargeID: f.ChargeID, Created: r.now}
 		r.Refunds = append(r.Refunds, x)
 	}
-	x.RefundID, x.Amount = cmp.Or(x.RefundID, f.RefundID), cmp.Or(f.Amount, x.Amount)
+	x.RefundID, x.Amount, x.ByHand = cmp.Or(x.RefundID, f.RefundID), cmp.Or(f.Amount, x.Amount), false
 	q := r.refundRequest(x.ChargeID, x.RefundID)
 	if refundRank(f.Status) > refundRank(x.Status) {
 		x.Status, x.Watch = f.Status, watch{}
@@ -273,11 +298,21 @@ func (r *record) fits(c *charge) bool {
 
 // live reports whether a charge has, or may get, money that counts for the order.
 func (r *record) live(c *charge) bool {
-	if c.Status.Dead() || c.Aside == c.Status {
+	refunded, underWay := r.refunded(c.ID)
+	switch {
+	case c.Aside == c.Status, c.Status == payonce.StatusCanceled:
 		return false
+	case c.Status == payonce.StatusFailed:
+		return refunded+underWay > 0 // a refund shows a success that has yet to be heard of
 	}
-	refunded, _ := r.refunded(c.ID)
-	return refunded == 0 || refunded < r.captured(c)
+	return c.Status != payonce.StatusSucceeded || refunded == 0 || refunded < r.captured(c)
+}
+
+// reversed reports whether the gateway has taken the order's payment back, and
+// no operator has said that the money is there after all.
+func (r *record) reversed() bool {
+	c := r.charge(r.Payment)
+	return c != nil && c.Reversed && !c.Accepted
 }
 
 // current returns the payment, or else the live charge that secures the most.

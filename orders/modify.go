@@ -50,7 +50,12 @@ func (c *call) actable(r *record, target *charge, fit bool, wanted string) error
 
 func (c *call) planRefund(r *record, paid *charge, p payonce.RefundParams) (step, error) {
 	q, made := r.refundRequest(paid.ID, p.RefundID), r.ownRefund(paid.ID, p.RefundID)
+	elsewhere := last(r.Requests, func(q *request) bool {
+		return q.Op == payonce.OpRefund && q.RefundID == p.RefundID && q.ChargeID != paid.ID && q.Phase != PhaseUnsent
+	})
 	switch {
+	case elsewhere != nil:
+		return nil, c.answer(payonce.ErrKeyMismatch, elsewhere, "the RefundID was first used for charge "+elsewhere.ChargeID)
 	case made != nil && made.Amount != p.Amount, q.unsettled() && q.Amount != p.Amount:
 		return nil, c.answer(payonce.ErrKeyMismatch, q, "the RefundID was first used for another amount")
 	case made != nil && made.Status == payonce.StatusSucceeded:
@@ -132,6 +137,8 @@ func (s *Service) Capture(ctx context.Context, orderID string, p payonce.Capture
 		switch {
 		case amount < 0 || amount > whole || cmp.Or(normalCurrency(p.Currency), held.Currency) != held.Currency:
 			return nil, c.reject(fmt.Errorf("fields Amount and Currency must be within the %s that is held", r.money(whole, held.ID)))
+		case r.reversed():
+			return nil, c.takenBack(r)
 		case r.Payment != "" && r.captured(held) == amount:
 			return nil, nil
 		case r.Payment != "", q.unsettled() && cmp.Or(q.Amount, whole) != amount:
@@ -190,6 +197,9 @@ func (c *call) planCancel(r *record, attempt *request) (step, error) {
 			if next != nil {
 				return next, nil
 			}
+			if held.Status == payonce.StatusPending && errors.Is(err, payonce.ErrRejected) {
+				err = c.withCharge(c.fail(payonce.ErrPending, errors.New("a charge cannot be cancelled until the bank has answered")), r, held)
+			}
 			answer = cmp.Or(answer, err)
 		}
 	}
@@ -226,5 +236,5 @@ func (c *call) release(r *record, held *charge) step {
 	case q.unsettled():
 		return c.begin(r, q)
 	}
-	return c.change(r, &request{Op: payonce.OpCancel, ChargeID: held.ID})
+	return c.change(r, &request{Op: payonce.OpCancel, ChargeID: held.ID, From: held.Status})
 }

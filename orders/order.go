@@ -212,7 +212,7 @@ const (
 	// order Held is set aside, so the order can be paid again.
 	Dismiss Decision = "dismiss"
 	// Accept takes the charge as the order's payment, so that the order is
-	// fulfilled. For an Unsettled review, it says that the request took effect.
+	// fulfilled, even if it was reversed. For an Unsettled review, it says that the request took effect.
 	Accept Decision = "accept"
 	// Void says that an Unsettled request did not take effect, and never will.
 	Void Decision = "void"

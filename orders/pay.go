@@ -80,6 +80,8 @@ func (c *payment) plan(r *record) (step, error) {
 	own := last(r.Requests, func(q *request) bool { return c.same(q) && c.sent(q) })
 	priced := r.Amount == c.p.Amount && r.Currency == c.p.Currency
 	switch {
+	case r.reversed():
+		return nil, c.takenBack(r)
 	case r.Payment != "" && priced:
 		return nil, nil
 	case r.Canceled && own.unsettled():
@@ -131,6 +133,15 @@ func (c *payment) start(r *record, attempt string) (step, error) {
 	if len(r.Requests) >= maxAttempts {
 		return nil, c.reject(fmt.Errorf("%w: the order has had %d attempts", ErrState, maxAttempts))
 	}
+	// A payment on a hosted page has no key, and its webhook may be late or lost.
+	if hosted := r.hostedPayment(); r.Expected != 0 && c.traits.LookUp {
+		if !c.done[hosted.Key] {
+			return c.lookUp(hosted), nil
+		}
+		if c.miss != "" {
+			return nil, c.fail(payonce.ErrUnavailable, errors.New("nothing was sent, because the look-up for a payment made elsewhere failed: "+c.miss))
+		}
+	}
 	key := payonce.ChargeKey(c.store.namespace, r.id, attempt)
 	for old := r.request(key); old != nil && old.Phase != PhaseUnsent; old = r.request(key) {
 		attempt, key = key, payonce.ChargeKey(c.store.namespace, r.id, key)
@@ -165,6 +176,11 @@ func (c *payment) settle(r *record, q *request) (step, error) {
 		return c.lookUp(*q), nil
 	}
 	return nil, c.unknown(q)
+}
+
+// takenBack answers for an order whose payment the gateway has reversed.
+func (c *call) takenBack(r *record) error {
+	return c.withCharge(c.fail(payonce.ErrKeyMismatch, errors.New("the gateway took the order's payment back; see its reviews")), r, r.current())
 }
 
 // secured answers for an order whose charge has money, but has not paid it.

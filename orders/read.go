@@ -105,7 +105,7 @@ func (s *Service) canRead(c *charge) bool { return c != nil && s.traits.Reads &&
 func (s *Service) serves(gateway string) bool { return gateway == "" || gateway == s.traits.Name }
 
 func (c *call) missed(ctx context.Context, r *record, err error) {
-	if ctx.Err() == nil {
+	if c.miss = err.Error(); ctx.Err() == nil {
 		c.cfg.Logger.InfoContext(ctx, "orders: the gateway could not be read", "order", r.id, "error", err)
 	}
 }

@@ -45,7 +45,7 @@ func (s *Service) chores(r *record) (all []chore) {
 	switch {
 	case !r.Claimed && len(r.Reviews) == 0:
 		add(&r.Watch, claimWait, func(c *call) step { return c.planUnclaimed(r) })
-	case r.Expected != 0 && r.Payment == "" && s.traits.LookUp:
+	case r.Expected != 0 && (r.Payment == "" || r.attempt() != nil) && s.traits.LookUp: // the page may be paid as well
 		add(&r.Watch, 10*lease, func(c *call) step { return c.planExpected(r) })
 	}
 	for _, q := range r.Requests {
@@ -56,7 +56,7 @@ func (s *Service) chores(r *record) (all []chore) {
 	for _, x := range r.Charges {
 		switch waits := r.unsettled(x.ID); {
 		case !r.Claimed:
-		case r.Canceled && s.releasable(r, x) && s.serves(x.Gateway) && r.requestOn(payonce.OpCancel, x.ID) == nil:
+		case s.unwanted(r, x):
 			add(&x.Watch, 0, func(c *call) step { return c.release(r, x) })
 		case x.Recheck && s.canRead(x), waits:
 			add(&x.Watch, lease, func(c *call) step { return c.planCharge(r, x) })
@@ -70,6 +70,14 @@ func (s *Service) chores(r *record) (all []chore) {
 		}
 	}
 	return all
+}
+
+// unwanted reports whether a charge should be released, and that has not been
+// tried in its present status: its order is cancelled, or paid by another.
+func (s *Service) unwanted(r *record, x *charge) bool {
+	surplus := r.Payment != "" && r.Payment != x.ID && x.Status != payonce.StatusPending
+	q := r.requestOn(payonce.OpCancel, x.ID)
+	return (r.Canceled || surplus) && s.releasable(r, x) && s.serves(x.Gateway) && (q == nil || !q.unsettled() && q.From != x.Status)
 }
 
 // schedule returns when the order next needs the reconciler, or 0 for never.
@@ -181,7 +189,12 @@ func (c *call) planPendingRefund(r *record, f *refund) step {
 
 func (c *call) planExpected(r *record) step {
 	r.Watch.Over = r.now >= r.Expected.add(silence)
-	return c.lookUp(request{Op: payonce.OpCharge, Since: r.Created.add(-claimWait)})
+	return c.lookUp(r.hostedPayment())
+}
+
+// hostedPayment stands, in a look-up, for the payment that Expect announced.
+func (r *record) hostedPayment() request {
+	return request{Op: payonce.OpCharge, Since: r.Created.add(-claimWait)}
 }
 
 // planUnclaimed drops, in the end, an order that only failures have named.

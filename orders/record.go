@@ -79,6 +79,8 @@ type request struct {
 	RefundID string     `json:"refund_id,omitempty"`
 	Amount   int64      `json:"amount,omitempty"`
 	Currency string     `json:"currency,omitempty"`
+	// From is the status in which a cancel found its charge.
+	From payonce.Status `json:"from,omitempty"`
 	// A charge's other params. Token is kept only while a resend may need it;
 	// Card is a digest that tells whether a caller has brought the same one.
 	Token         string            `json:"token,omitempty"`
@@ -128,7 +130,9 @@ type charge struct {
 	// An operator took the charge as it is, or set it aside in that status.
 	Accepted bool           `json:"accepted,omitempty"`
 	Aside    payonce.Status `json:"aside,omitempty"`
-	Watch    watch          `json:"watch,omitzero"`
+	// ByHand says that only an operator has given the ID, so it may be mistyped.
+	ByHand bool  `json:"by_hand,omitempty"`
+	Watch  watch `json:"watch,omitzero"`
 }
 
 type refund struct {
@@ -138,6 +142,7 @@ type refund struct {
 	Status   payonce.Status `json:"status"`
 	Amount   int64          `json:"amount"`
 	Created  instant        `json:"created"`
+	ByHand   bool           `json:"by_hand,omitempty"`
 	Watch    watch          `json:"watch,omitzero"`
 }
 

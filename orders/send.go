@@ -29,6 +29,8 @@ type call struct {
 	done    map[string]bool
 	// seen is the latest charge from the gateway, with its Action.
 	seen *payonce.Charge
+	// miss says why the latest read failed, if one has.
+	miss string
 }
 
 const byReconciler = "reconciler"

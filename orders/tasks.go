@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -102,7 +103,12 @@ func (s *Service) enqueue(ctx context.Context, in *executor, r *record, changes 
 	return nil
 }
 
-var errSuperseded = errors.New("another job has taken the task over")
+var (
+	errSuperseded = errors.New("another job has taken the task over")
+	errReversed   = errors.New("not run, because the gateway took the payment back; accept the order's review to ship it")
+)
+
+func (t *task) revive(now instant) { t.Dead, t.Failures, t.Due = false, 0, now }
 
 // editTask edits the head task, if the job still has the right to it.
 func (s *Service) editTask(ctx context.Context, orderID string, guess *record, job int64, edit func(*record, *task)) (*record, error) {
@@ -131,6 +137,9 @@ func (s *Service) work(ctx context.Context, orderID string, job int64) error {
 		switch {
 		case failure == nil:
 			t.Done, t.Job, t.Due = true, 0, 0
+		case errors.Is(failure, errReversed) && r.reversed():
+			s.failTask(r, t, failure.Error())
+			t.Dead = true
 		case ctx.Err() != nil: // a shutdown is not the task's fault
 			t.Job, t.Due = 0, r.now
 		default:
@@ -152,6 +161,9 @@ func (s *Service) runTask(ctx context.Context, r *record, t *task) error {
 	if t.Name == fulfilTask {
 		run = s.cfg.Fulfil
 	}
+	if t.Name == fulfilTask && r.reversed() {
+		return errReversed
+	}
 	if run == nil {
 		return fmt.Errorf("this instance has no Follow for %q", t.Name)
 	}
@@ -168,9 +180,16 @@ func (s *Service) runTask(ctx context.Context, r *record, t *task) error {
 			<-stopped
 		}
 	}()
-	return s.shielded(ctx, func() error {
-		return run(ctx, Task{OrderID: r.id, Key: t.Key, Try: t.Failures + 1, Change: r.change(t.Change), Order: r.snapshot()})
+	// In a goroutine of its own: runtime.Goexit, as from t.Fatal, would hang the queue.
+	result := errors.New("the function ended its goroutine")
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		result = s.shielded(ctx, func() error {
+			return run(ctx, Task{OrderID: r.id, Key: t.Key, Try: t.Failures + 1, Change: r.change(t.Change), Order: r.snapshot()})
+		})
 	})
+	wg.Wait()
+	return result
 }
 
 // renew keeps a task's lease until stop, or until the task has overrun its

@@ -1,0 +1,138 @@
+package orders
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/paytest"
+	"github.com/payonce/payonce/webhook"
+)
+
+func (s *shop) resolve(id string, decision Decision, gatewayID string) error {
+	_, err := s.Resolve(s.ctx, ResolveParams{OrderID: id, ReviewID: len(s.get(id).Reviews), Decision: decision, Note: "checked", GatewayID: gatewayID})
+	return err
+}
+
+func TestNoSecondDebit(t *testing.T) {
+	runScenarios(t, everyGateway(), []scenario{
+		{"a refund heard before its payment does not free the order", func(t *testing.T, s *shop) {
+			o, err := s.pay("1", paytest.CardPending)
+			requireOutcome(t, err, payonce.ErrPending)
+			require.NoError(t, s.gateway.Settle(o.ChargeID))
+			late := s.gateway.TakeWebhooks()
+			s.tell(webhook.Event{Refund: &payonce.Refund{ID: "re_1", ChargeID: o.ChargeID, Status: payonce.StatusSucceeded, Amount: 300, Currency: "USD"}})
+			assert.Equal(t, Pending, s.get("1").State)
+			_, _ = s.pay("1", paytest.CardOK)
+			s.deliver(late...)
+			s.once("1")
+		}},
+		{"one RefundID does not refund two charges", func(t *testing.T, s *shop) {
+			s.paid("1")
+			second := s.hosted("1", 2000)
+			s.deliver()
+			s.finish(s.Refund(s.ctx, "1", payonce.RefundParams{ChargeID: second, RefundID: "r", Amount: 2000}))
+			_, err := s.refund("1", "r", 2000)
+			requireOutcome(t, err, payonce.ErrKeyMismatch)
+			assert.Equal(t, 1, s.gateway.Tally("1").Refunds)
+		}},
+		{"a charge on its way back cannot be accepted", func(t *testing.T, s *shop) {
+			s.expect("1")
+			wrong := s.hosted("1", 1500)
+			s.deliver()
+			s.gateway.Script(paytest.ReplyLost())
+			_, err := s.Refund(s.ctx, "1", payonce.RefundParams{ChargeID: wrong, RefundID: "r", Amount: 1500})
+			requireOutcome(t, err, payonce.ErrUnknown)
+			assert.ErrorIs(t, s.resolve("1", Accept, ""), ErrState)
+		}},
+		{"a hold beside a payment is released", func(t *testing.T, s *shop) {
+			s.authorised("1")
+			s.hosted("1", 2000)
+			s.deliver()
+			s.later(time.Second, "1")
+			assert.Zero(t, s.gateway.Tally("1").Holds)
+			s.once("1")
+		}},
+	})
+}
+
+func TestMoneyThatNoWebhookShows(t *testing.T) {
+	runScenarios(t, []paytest.Dialect{paytest.Standard, paytest.Stripe, paytest.Square}, []scenario{
+		{"Pay finds the hosted payment", func(t *testing.T, s *shop) {
+			s.expect("1")
+			hosted := s.hosted("1", 2000)
+			s.gateway.Script(paytest.Unauthorized().OnReads())
+			_, err := s.pay("1", paytest.CardOK)
+			requireOutcome(t, err, payonce.ErrUnavailable)
+			assert.Equal(t, hosted, s.paid("1").ChargeID)
+			s.once("1")
+		}},
+		{"a hosted payment after Pay goes to review", func(t *testing.T, s *shop) {
+			s.expect("1")
+			s.paid("1")
+			s.hosted("1", 2000)
+			assert.Equal(t, []Reason{SecondCharge}, reasons(s.later(time.Hour, "1")))
+		}},
+		{"a hold that follows a refused cancel is released", func(t *testing.T, s *shop) {
+			p := card("1", paytest.CardPending)
+			p.AuthorizeOnly = true
+			o, err := s.Pay(s.ctx, p)
+			requireOutcome(t, err, payonce.ErrPending)
+			_, err = s.Cancel(s.ctx, "1")
+			requireOutcome(t, err, payonce.ErrPending)
+			require.NoError(t, s.gateway.Settle(o.ChargeID))
+			s.later(time.Hour, "1")
+			s.later(time.Hour, "1")
+			assert.Zero(t, s.gateway.Tally("1").Holds)
+		}},
+	})
+}
+
+func TestOperatorsWord(t *testing.T) {
+	runScenarios(t, []paytest.Dialect{paytest.Adyen}, []scenario{
+		{"a reversed payment ships only once accepted", func(t *testing.T, s *shop) {
+			s.authorised("1")
+			o := s.finish(s.Capture(s.ctx, "1", payonce.CaptureParams{}))
+			require.NoError(t, s.gateway.Fail(o.ChargeID))
+			s.deliver()
+			_, err := s.pay("1", paytest.CardOK)
+			requireOutcome(t, err, payonce.ErrKeyMismatch)
+			_, err = s.Capture(s.ctx, "1", payonce.CaptureParams{})
+			requireOutcome(t, err, payonce.ErrKeyMismatch)
+
+			run(t, s.Service)
+			s.await("1", "had a dead task", func(o *Order) bool { return o.Tasks[0].Dead })
+			assert.Empty(t, s.ran("1"))
+			require.NoError(t, s.resolve("1", Accept, ""))
+			s.await("1", "was fulfilled", tasksDone)
+		}},
+		{"mistyped IDs give way to the gateway's", func(t *testing.T, s *shop) {
+			unsettled := func(_ *Order, err error) {
+				requireOutcome(t, err, payonce.ErrUnknown)
+				require.Equal(t, []Reason{Unsettled}, reasons(s.later(8*24*time.Hour, "1")))
+				require.NoError(t, s.resolve("1", Accept, "TYPO"))
+				s.deliver()
+			}
+			s.gateway.Script(paytest.ReplyLost(), paytest.ReplyLost())
+			unsettled(s.pay("1", paytest.CardOK))
+			unsettled(s.refund("1", "r", 400))
+			o := s.get("1")
+			assert.Equal(t, s.gateway.Charges("1")[0].ID, o.ChargeID)
+			assert.EqualValues(t, 400, o.AmountRefunded)
+			assert.Empty(t, reasons(o))
+		}},
+		{"a task that ends its goroutine has failed", func(t *testing.T, s *shop) {
+			s.paid("1")
+			defer run(t, s.instance(func(c *Config) { c.Fulfil = func(context.Context, Task) error { runtime.Goexit(); return nil } }))()
+			s.await("1", "had a failed task", func(o *Order) bool {
+				return slices.ContainsFunc(o.Tasks, func(t TaskInfo) bool { return t.Failures > 0 && !t.Done })
+			})
+		}},
+	})
+}
