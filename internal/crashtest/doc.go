@@ -8,6 +8,10 @@
 //	go test ./internal/crashtest -v -count=1 -timeout 30m -run TestCrash/postgres \
 //		-crash.orders 100000 -crash.kills 150 -crash.seed 1
 //
+// A request that met a stored 500 and did no work stays in doubt for hours, by
+// design. The test moves the stored times of those orders, and no others, back by
+// a day, and requires them to settle too.
+//
 // The seed fixes each shopper's plan, the sequence of faults, and the points in
 // the workload at which kills and cuts come. What each of them hits is up to
 // timing. With -artifacts the instances' logs are kept, and with -race the shop

@@ -144,6 +144,9 @@ func (s *shopper) visitBank(ctx context.Context) word {
 	default:
 		_ = s.gateway.Settle(id)
 	}
+	// If the webhook is dropped, the reconciler's next look can be far off.
+	ctx, leave := context.WithTimeout(ctx, 4*lease)
+	defer leave()
 	for pause := 20 * time.Millisecond; sleep(ctx, pause); pause = min(2*pause, time.Second/2) {
 		switch a := s.send(ctx, http.MethodGet, "/orders/"+s.orderID, "", ""); {
 		case a.Order.State.WasPaid():
@@ -152,7 +155,7 @@ func (s *shopper) visitBank(ctx context.Context) word {
 			return failed
 		}
 	}
-	return unsure
+	return waiting
 }
 
 // payAgain tries another card, or two at once from two tabs.
