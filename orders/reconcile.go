@@ -226,7 +226,7 @@ const selectDue = `SELECT id FROM payonce_orders WHERE namespace = $1 AND due_at
 func (s *Service) reconcile(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	tick := time.NewTicker(min(s.cfg.Lease/10, time.Second))
+	tick := time.NewTicker(s.pace())
 	defer tick.Stop()
 	visiting, finished := map[string]bool{}, make(chan string, reconcilers)
 	for pruned := instant(0); ctx.Err() == nil; {

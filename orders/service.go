@@ -137,7 +137,8 @@ func (cfg *Config) resolve() error {
 
 // Run runs tasks and the reconciler until ctx ends. It then gives running tasks
 // ten seconds to finish, ends their contexts, waits for them and returns nil. It
-// outlasts database and gateway outages, and returns an error only if it cannot start.
+// outlasts database and gateway outages, even at its start, and returns an error only
+// if it is already running.
 func (s *Service) Run(ctx context.Context) error {
 	if !s.running.CompareAndSwap(false, true) {
 		return errors.New("orders: Run is already running")
@@ -145,12 +146,20 @@ func (s *Service) Run(ctx context.Context) error {
 	defer s.running.Store(false)
 	// Not ctx itself, whose end could interrupt the queue's statements halfway.
 	always := context.WithoutCancel(ctx)
-	if err := sqldb.RetryBusy(ctx, func() error { return s.queue.Start(always) }); err != nil {
-		return fmt.Errorf("orders: start the queue: %w", err)
+	for err := s.queue.Start(always); err != nil; err = s.queue.Start(always) {
+		s.cfg.Logger.ErrorContext(ctx, "orders: the queue cannot start; trying again", "error", err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(s.pace()):
+		}
 	}
 	s.reconcile(ctx)
 	return s.queue.Stop(always)
 }
+
+// pace is how often background work turns to the database when it has nothing to do.
+func (s *Service) pace() time.Duration { return min(s.cfg.Lease/10, time.Second) }
 
 // Get returns an order, or ErrNotFound.
 func (s *Service) Get(ctx context.Context, orderID string) (*Order, error) {

@@ -233,3 +233,14 @@ func TestVersionGuardsTransitions(t *testing.T) {
 		s.once("1")
 	}}})
 }
+
+func TestRunOutlastsACutAtItsStart(t *testing.T) {
+	url := testdb.PostgresURL(t)
+	s := newShop(t, migrated(t, testdb.Open(t, "pgx", url, 1)), paytest.Config{})
+	s.paid("1")
+	_, err := testdb.Open(t, "pgx", url, 1).Exec(
+		`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND usename = current_user`)
+	require.NoError(t, err)
+	defer run(t, s.Service)()
+	require.Eventually(t, func() bool { return len(s.ran("1")) > 0 }, patient, 5*time.Millisecond)
+}
