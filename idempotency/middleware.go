@@ -145,7 +145,8 @@ func Key(ctx context.Context) string {
 }
 
 // DidNothing declares that the request whose context is ctx has had no effect,
-// as when it fails validation. Its reply is then sent but not stored, and the
+// as when it fails validation, or none that a second run would repeat.
+// Its reply is then sent but not stored, and the
 // key is free for another try. Call it before the handler returns; a panic
 // overrules it, and so does a sub-request through the middleware under the same
 // key, since another part may have had effect. Outside a guarded handler it does nothing.

@@ -289,20 +289,21 @@ func TestStrayEvents(t *testing.T) {
 		}},
 		{"an order ID without a namespace is not ours", func(t *testing.T, s *shop) {
 			s.expect("1")
-			e := s.charged("1", "ch_1", payonce.StatusSucceeded)
+			unmarked, err := s.gateway.PayHosted(paytest.Payment{Amount: 2000, Currency: "USD"})
+			require.NoError(t, err)
+			e := s.charged("1", unmarked, payonce.StatusSucceeded)
 			e.Charge.Namespace = ""
 			s.tell(e, webhook.Event{Type: "customer.created"})
 			assert.Equal(t, Open, s.get("1").State)
-			o, err := s.Expect(s.ctx, ExpectParams{OrderID: "1", Amount: 2000, Currency: "usd", ChargeID: "ch_1"})
+			o, err := s.Expect(s.ctx, ExpectParams{OrderID: "1", Amount: 2000, Currency: "usd", ChargeID: unmarked})
 			require.NoError(t, err)
 			assert.Equal(t, Paid, o.State)
-			_, err = s.Expect(s.ctx, ExpectParams{OrderID: "2", Amount: 2000, Currency: "usd", ChargeID: "ch_1"})
+			_, err = s.Expect(s.ctx, ExpectParams{OrderID: "2", Amount: 2000, Currency: "usd", ChargeID: unmarked})
 			requireOutcome(t, err, payonce.ErrRejected)
 		}},
 		{"another order's charge pays nothing", func(t *testing.T, s *shop) {
 			_, err := s.Expect(s.ctx, ExpectParams{OrderID: "1", Amount: 2000, Currency: "USD", ChargeID: s.hosted("2", 2000)})
-			require.NoError(t, err)
-			assert.Equal(t, Failed, s.later(time.Minute, "1").State)
+			requireOutcome(t, err, payonce.ErrRejected)
 			s.deliver()
 			assert.Equal(t, Paid, s.expect("2").State)
 		}},

@@ -78,6 +78,9 @@ func (c *call) planRefund(r *record, paid *charge, p payonce.RefundParams) (step
 	case q.unsettled(), c.sent(q):
 		return c.resume(r, q)
 	}
+	if last(r.Reviews, func(v *review) bool { return v.Reason == Disputed && v.open() }) != nil {
+		return nil, c.reject(fmt.Errorf("%w: the order is disputed, so a refund could pay the shopper twice; dismiss the review first", ErrState))
+	}
 	if done, underWay := r.refunded(paid.ID); p.Amount > r.captured(paid)-done-underWay {
 		return nil, c.reject(fmt.Errorf("%w: of %s, %s is refunded and %s is under way",
 			ErrOverRefund, r.money(r.captured(paid), paid.ID), r.money(done, paid.ID), r.money(underWay, paid.ID)))
@@ -214,18 +217,17 @@ func (c *call) planCancel(r *record, attempt *request) (step, error) {
 
 // releasable reports whether a charge holds money, or could still be paid.
 func (s *Service) releasable(r *record, c *charge) bool {
-	return c.Status != payonce.StatusSucceeded && r.live(c) || c == s.openDecline(r)
+	return c.Status != payonce.StatusSucceeded && r.live(c) || s.openDecline(r, c)
 }
 
-// openDecline returns the failed charge that a browser could still pay. The
-// client cancels each one before it sends the next, so only the last counts.
-func (s *Service) openDecline(r *record) *charge {
-	if n := len(r.Charges); n > 0 && s.traits.OpenDeclines {
-		if c := r.Charges[n-1]; c.Status == payonce.StatusFailed && s.serves(c.Gateway) {
-			return c
-		}
+// openDecline reports whether a browser could still pay a failed charge. The
+// client cancels each of its own before it sends the next, so of those only the last counts.
+func (s *Service) openDecline(r *record, c *charge) bool {
+	if !s.traits.OpenDeclines || c.Status != payonce.StatusFailed || !s.serves(c.Gateway) {
+		return false
 	}
-	return nil
+	own := r.requestOn(payonce.OpCharge, c.ID)
+	return own == nil || own == r.attempt() || c == r.Charges[len(r.Charges)-1]
 }
 
 // release returns the step that cancels a charge, or nil if this call can do no more.

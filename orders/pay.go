@@ -21,9 +21,10 @@ const (
 	echo = time.Minute
 )
 
-// Pay charges an order at most once. The error is nil only when the money is
-// secured and on record; any other is a *payonce.Error with the client's
-// outcomes. The order comes with the error too, unless the database failed or
+// Pay charges an order at most once. The error is nil only when the record shows
+// the order as paid (even if since refunded), or authorised if that was asked;
+// any other is a *payonce.Error with the client's outcomes.
+// The order comes with the error too, unless the database failed or
 // nothing was recorded.
 //
 // Call it again, from any process, with the same card or another. It returns the
@@ -142,6 +143,12 @@ func (c *payment) start(r *record, attempt string) (step, error) {
 			return nil, c.fail(payonce.ErrUnavailable, errors.New("nothing was sent, because the look-up for a payment made elsewhere failed: "+c.miss))
 		}
 	}
+	// The client cancels its own declines, but knows nothing of a hosted page's.
+	for _, x := range r.Charges {
+		if r.requestOn(payonce.OpCharge, x.ID) == nil && c.openDecline(r, x) {
+			return c.giveWay(r, x)
+		}
+	}
 	key := payonce.ChargeKey(c.store.namespace, r.id, attempt)
 	for old := r.request(key); old != nil && old.Phase != PhaseUnsent; old = r.request(key) {
 		attempt, key = key, payonce.ChargeKey(c.store.namespace, r.id, key)
@@ -204,14 +211,19 @@ func (c *payment) await(r *record, waiting *charge) (step, error) {
 	case c.canRead(waiting) && !heard:
 		return c.readCharge(waiting.ID), nil
 	case acts && !c.same(q):
-		if next := c.release(r, waiting); next != nil {
-			return next, nil
-		}
-		return nil, c.withCharge(c.fail(payonce.ErrPending, errors.New("an earlier charge awaits the shopper, and is not yet cancelled")), r, waiting)
+		return c.giveWay(r, waiting)
 	case acts && !heard && !c.sent(q) && c.serves(q.Gateway):
 		return c.replay(q), nil
 	}
 	return nil, c.pending(r, q, waiting)
+}
+
+// giveWay cancels a charge that the shopper could still pay, ahead of another card.
+func (c *payment) giveWay(r *record, payable *charge) (step, error) {
+	if next := c.release(r, payable); next != nil {
+		return next, nil
+	}
+	return nil, c.withCharge(c.fail(payonce.ErrPending, errors.New("the shopper can still pay an earlier charge, which is not yet cancelled")), r, payable)
 }
 
 // awaitNameless is await for a charge that has no ID yet, so cannot be read or cancelled.
@@ -262,46 +274,4 @@ func (c *call) withCharge(e *payonce.Error, r *record, known *charge) *payonce.E
 		}
 	}
 	return e
-}
-
-// ExpectParams describes an order that is paid on a hosted page.
-type ExpectParams struct {
-	// OrderID, Amount and Currency are required, and are as in payonce.ChargeParams.
-	OrderID  string
-	Amount   int64
-	Currency string
-	// ChargeID is the gateway's ID of the charge, if you know it. Without it, the
-	// charge must carry the namespace and the order ID, as the client's own do.
-	// Never take it from the shopper's browser.
-	ChargeID string
-}
-
-// Expect records an order that the shopper pays elsewhere, and applies the
-// events that came before it. The reconciler looks for its payment for three
-// days, in case the webhook is lost. Calling again is safe, and changes the
-// amount while no charge is live.
-func (s *Service) Expect(ctx context.Context, p ExpectParams) (*Order, error) {
-	c, currency := s.call(payonce.OpCharge, "expect"), normalCurrency(p.Currency)
-	if _, known := payonce.MinorUnits(currency); !known || p.Amount <= 0 {
-		return nil, c.reject(fmt.Errorf("an Amount above zero and an ISO 4217 Currency are required, not %d %.8q", p.Amount, p.Currency))
-	}
-	if err := checkID("field ChargeID", p.ChargeID); err != nil && p.ChargeID != "" {
-		return nil, c.reject(err)
-	}
-	return c.drive(ctx, p.OrderID, blank(p.OrderID), func(r *record) (step, error) {
-		priced := r.Amount == p.Amount && r.Currency == currency
-		switch {
-		case r.Canceled:
-			return nil, c.reject(fmt.Errorf("%w: the order is cancelled", ErrState))
-		case r.Claimed && !priced && (r.current() != nil || r.attempt().unsettled()):
-			return nil, c.fail(payonce.ErrKeyMismatch, fmt.Errorf("the order has a charge for %s", payonce.FormatAmount(r.Amount, r.Currency)))
-		}
-		if r.Payment == "" {
-			r.Claimed, r.Amount, r.Currency, r.Expected, r.Watch = true, p.Amount, currency, r.now, watch{}
-		}
-		if p.ChargeID != "" && r.charge(p.ChargeID) == nil {
-			r.learn(fact{Kind: chargeFact, ChargeID: p.ChargeID, Status: payonce.StatusRequiresAction})
-		}
-		return nil, nil
-	})
 }

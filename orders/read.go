@@ -17,7 +17,7 @@ func (c *call) readCharge(id string) step {
 			return r, nil
 		}
 		f := factOfCharge(charge)
-		if c.foreign(r, charge) { // Expect was given another order's charge
+		if c.foreign(r, charge) { // marked as another order's since Expect was given it
 			f = fact{Kind: chargeFact, ChargeID: id, Status: payonce.StatusCanceled}
 		} else {
 			c.seen = charge

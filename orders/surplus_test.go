@@ -51,6 +51,29 @@ func TestNoSecondDebit(t *testing.T) {
 			requireOutcome(t, err, payonce.ErrUnknown)
 			assert.ErrorIs(t, s.resolve("1", Accept, ""), ErrState)
 		}},
+		{"a disputed payment is refunded only on an operator's word", func(t *testing.T, s *shop) {
+			_, err := s.gateway.Dispute(s.paid("1").ChargeID)
+			require.NoError(t, err)
+			s.deliver()
+			_, err = s.refund("1", "r", 2000)
+			assert.ErrorIs(t, err, ErrState)
+			assert.Zero(t, s.gateway.Tally("1").Refunds)
+		}},
+		{"a hosted page's decline cannot be paid after Pay", func(t *testing.T, s *shop) {
+			s.expect("1")
+			declined, err := s.gateway.PayHosted(paytest.Payment{Namespace: s.namespace, OrderID: "1", Amount: 2000, Currency: "USD", Card: paytest.CardDeclined})
+			require.NoError(t, err)
+			s.deliver()
+			s.paid("1")
+			assert.Error(t, s.gateway.Settle(declined))
+			s.once("1")
+		}},
+		{"Expect takes no other namespace's charge", func(t *testing.T, s *shop) {
+			staging, err := s.gateway.PayHosted(paytest.Payment{Namespace: "staging", OrderID: "1", Amount: 2000, Currency: "USD"})
+			require.NoError(t, err)
+			_, err = s.Expect(s.ctx, ExpectParams{OrderID: "1", Amount: 2000, Currency: "USD", ChargeID: staging})
+			requireOutcome(t, err, payonce.ErrRejected)
+		}},
 		{"a hold beside a payment is released", func(t *testing.T, s *shop) {
 			s.authorised("1")
 			s.hosted("1", 2000)
