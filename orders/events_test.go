@@ -289,16 +289,16 @@ func TestStrayEvents(t *testing.T) {
 		}},
 		{"an order ID without a namespace is not ours", func(t *testing.T, s *shop) {
 			s.expect("1")
-			unmarked, err := s.gateway.PayHosted(paytest.Payment{Amount: 2000, Currency: "USD"})
+			orderless, err := s.gateway.PayHosted(paytest.Payment{Namespace: s.namespace, Amount: 2000, Currency: "USD"})
 			require.NoError(t, err)
-			e := s.charged("1", unmarked, payonce.StatusSucceeded)
+			e := s.charged("1", orderless, payonce.StatusSucceeded)
 			e.Charge.Namespace = ""
 			s.tell(e, webhook.Event{Type: "customer.created"})
 			assert.Equal(t, Open, s.get("1").State)
-			o, err := s.Expect(s.ctx, ExpectParams{OrderID: "1", Amount: 2000, Currency: "usd", ChargeID: unmarked})
+			o, err := s.Expect(s.ctx, ExpectParams{OrderID: "1", Amount: 2000, Currency: "usd", ChargeID: orderless})
 			require.NoError(t, err)
 			assert.Equal(t, Paid, o.State)
-			_, err = s.Expect(s.ctx, ExpectParams{OrderID: "2", Amount: 2000, Currency: "usd", ChargeID: unmarked})
+			_, err = s.Expect(s.ctx, ExpectParams{OrderID: "2", Amount: 2000, Currency: "usd", ChargeID: orderless})
 			requireOutcome(t, err, payonce.ErrRejected)
 		}},
 		{"another order's charge pays nothing", func(t *testing.T, s *shop) {
