@@ -54,6 +54,7 @@ type inbox struct {
 	handler, source      string
 	retention            time.Duration
 	insertSQL, deleteSQL string
+	insert               *sql.Stmt    // on SQLite; PostgreSQL's drivers prepare by themselves
 	nextPrune            atomic.Int64 // Unix nanoseconds
 }
 
@@ -69,19 +70,29 @@ func openInbox(ctx context.Context, db *sql.DB, handler, source string, retentio
 			return nil, err
 		}
 	}
-	return &inbox{
+	b := &inbox{
 		db: db, handler: handler, source: source, retention: retention,
 		insertSQL: `INSERT INTO payonce_webhook_events (handler, source, event_id, expires_at)
 			VALUES ($1, $2, $3, ` + now + ` + $4) ON CONFLICT DO NOTHING`,
 		deleteSQL: `DELETE FROM payonce_webhook_events WHERE ` + row + ` IN
 			(SELECT ` + row + ` FROM payonce_webhook_events WHERE expires_at < ` + now + ` ORDER BY expires_at LIMIT $1)`,
-	}, nil
+	}
+	if engine == sqldb.SQLite {
+		b.insert, err = db.PrepareContext(ctx, b.insertSQL)
+	}
+	return b, err
 }
 
 // record reports whether the event is new. If another transaction has recorded
 // it, record waits to see whether that one commits.
 func (b *inbox) record(ctx context.Context, tx *sql.Tx, id string) (first bool, err error) {
-	res, err := tx.ExecContext(ctx, b.insertSQL, b.handler, b.source, id, int64(b.retention/time.Second))
+	var res sql.Result
+	if seconds := int64(b.retention / time.Second); b.insert == nil {
+		res, err = tx.ExecContext(ctx, b.insertSQL, b.handler, b.source, id, seconds)
+	} else {
+		// SQLite's busy timeout bounds this, and watching a context costs its driver a goroutine.
+		res, err = tx.StmtContext(ctx, b.insert).ExecContext(context.WithoutCancel(ctx), b.handler, b.source, id, seconds)
+	}
 	if err != nil {
 		return false, err
 	}
