@@ -184,3 +184,22 @@ func TestBudget(t *testing.T) {
 		assert.Equal(t, 8*50, requests)
 	})
 }
+
+func TestOneClicksCancelHarmsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conflict := reply(409, "")
+		client, _ := scripted(t, silent, conflict, conflict, replay(201, chargeJSON("ch_1", "succeeded")))
+		ctx, cancel := context.WithCancel(t.Context())
+		first := make(chan error, 1)
+		go func() {
+			_, err := client.Charges.Create(ctx, order())
+			first <- err
+		}()
+		synctest.Wait()
+		time.AfterFunc(50*time.Millisecond, cancel)
+		charge, err := client.Charges.Create(t.Context(), order())
+		require.NoError(t, err)
+		assert.True(t, charge.Replayed)
+		requireOutcome(t, <-first, payonce.ErrUnknown)
+	})
+}

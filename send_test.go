@@ -205,3 +205,34 @@ func TestRedirectIsNotFollowedByAnyClient(t *testing.T) {
 	}
 	assert.False(t, followed.Load())
 }
+
+func TestDefaultPoolKeepsEveryCallersConnection(t *testing.T) {
+	const callers = 100
+	var conns atomic.Int32
+	var arrived sync.WaitGroup
+	srv := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		arrived.Done()
+		arrived.Wait()
+		servePaid(w, r)
+	}))
+	srv.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			conns.Add(1)
+		}
+	}
+	srv.Start()
+	defer srv.Close()
+	client := newClient(t, payonce.Config{Gateway: payonce.Standard(srv.URL, apiKey), Retry: payonce.RetryPolicy{TryTimeout: time.Minute}})
+	for range 2 {
+		arrived.Add(callers)
+		var wg sync.WaitGroup
+		for range callers {
+			wg.Go(func() {
+				_, err := client.Charges.Create(t.Context(), order())
+				assert.NoError(t, err)
+			})
+		}
+		wg.Wait()
+	}
+	assert.EqualValues(t, callers, conns.Load())
+}
