@@ -167,8 +167,9 @@ func (c *Client) mayBeOld(res *result) bool {
 // failure returns the error for an exchange, with the gateway's words made safe to log.
 func (c *Client) failure(call *Call, res *result) *Error {
 	e := res.failure(call.Op, call.Key)
+	secrets := c.secretsOf(call)
 	for _, text := range []*string{&e.Code, &e.DeclineCode, &e.Message, &e.RequestID} {
-		*text = fmt.Sprintf("%.500s", scrub(*text, c.secretsOf(call)))
+		*text = fmt.Sprintf("%.500s", scrub(*text, secrets))
 	}
 	return e
 }

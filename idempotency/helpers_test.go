@@ -19,8 +19,14 @@ import (
 
 func account(r *http.Request) string { return r.Header.Get("Account") }
 
-// guard wraps h, filling in what cfg leaves out.
+// guard wraps h in a new middleware.
 func guard(t testing.TB, cfg idempotency.Config, h http.HandlerFunc) http.Handler {
+	t.Helper()
+	return newMiddleware(t, cfg).Wrap(h)
+}
+
+// newMiddleware fills in what cfg leaves out.
+func newMiddleware(t testing.TB, cfg idempotency.Config) *idempotency.Middleware {
 	t.Helper()
 	if cfg.Store == nil {
 		cfg.Store = idempotency.NewMemoryStore()
@@ -33,7 +39,7 @@ func guard(t testing.TB, cfg idempotency.Config, h http.HandlerFunc) http.Handle
 	}
 	mw, err := idempotency.New(cfg)
 	require.NoError(t, err)
-	return mw.Wrap(h)
+	return mw
 }
 
 // A counter is a handler whose every run gives another reply.

@@ -3,7 +3,6 @@ package idempotency_test
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -13,24 +12,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/payonce/payonce/idempotency"
 )
 
-func oneCaller(t *testing.T, cfg idempotency.Config) *idempotency.Middleware {
-	if cfg.Store == nil {
-		cfg.Store = idempotency.NewMemoryStore()
-	}
-	cfg.Scope, cfg.Logger = func(*http.Request) string { return "acme" }, slog.New(slog.DiscardHandler)
-	mw, err := idempotency.New(cfg)
-	require.NoError(t, err)
-	return mw
-}
-
 func postForm(ctx context.Context, h http.Handler, path, body string) *httptest.ResponseRecorder {
 	r, w := httptest.NewRequestWithContext(ctx, http.MethodPost, path, strings.NewReader(body)), httptest.NewRecorder()
-	r.Header = http.Header{"Idempotency-Key": {"k"}, "Content-Type": {"application/x-www-form-urlencoded"}}
+	r.Header = http.Header{"Account": {"alice"}, "Idempotency-Key": {"k"}, "Content-Type": {"application/x-www-form-urlencoded"}}
 	h.ServeHTTP(w, r)
 	return w
 }
@@ -48,7 +36,7 @@ func (d *debits) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestOnePartThatDidNothingDoesNotFreeTheBatch(t *testing.T) {
-	mw, d := oneCaller(t, idempotency.Config{}), new(debits)
+	mw, d := newMiddleware(t, idempotency.Config{}), new(debits)
 	batch := mw.Wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		postForm(r.Context(), mw.Wrap(d), "/item", "amount=5")
 		postForm(r.Context(), mw.Wrap(d), "/item", "amount=0")
@@ -61,7 +49,7 @@ func TestOnePartThatDidNothingDoesNotFreeTheBatch(t *testing.T) {
 
 func TestTwoMiddlewaresOnOneStoreNest(t *testing.T) {
 	cfg, d := idempotency.Config{Store: idempotency.NewMemoryStore()}, new(debits)
-	h := oneCaller(t, cfg).Wrap(oneCaller(t, cfg).Wrap(d))
+	h := newMiddleware(t, cfg).Wrap(newMiddleware(t, cfg).Wrap(d))
 	assert.Equal(t, 400, postForm(t.Context(), h, "/", "amount=0").Code)
 	for range 2 {
 		assert.Equal(t, 200, postForm(t.Context(), h, "/", "amount=5").Code)
@@ -71,7 +59,7 @@ func TestTwoMiddlewaresOnOneStoreNest(t *testing.T) {
 
 func TestConsumedBodyIsRefused(t *testing.T) {
 	d := new(debits)
-	guarded := oneCaller(t, idempotency.Config{}).Wrap(d)
+	guarded := newMiddleware(t, idempotency.Config{}).Wrap(d)
 	w := postForm(t.Context(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.FormValue("csrf")
 		guarded.ServeHTTP(w, r)
@@ -81,7 +69,7 @@ func TestConsumedBodyIsRefused(t *testing.T) {
 }
 
 func TestStrippedPrefixStillCounts(t *testing.T) {
-	guarded := oneCaller(t, idempotency.Config{}).Wrap(new(debits))
+	guarded := newMiddleware(t, idempotency.Config{}).Wrap(new(debits))
 	assert.Equal(t, 200, postForm(t.Context(), http.StripPrefix("/capture", guarded), "/capture/ch_1", "").Code)
 	assert.Equal(t, 422, postForm(t.Context(), http.StripPrefix("/refund", guarded), "/refund/ch_1", "").Code)
 }
@@ -104,7 +92,7 @@ func (*laggingStore) Renew(context.Context, idempotency.Claim) error { return er
 
 func TestClaimThatLandsLateIsReleased(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := oneCaller(t, idempotency.Config{Store: &laggingStore{Store: idempotency.NewMemoryStore()}}).Wrap(new(debits))
+		h := newMiddleware(t, idempotency.Config{Store: &laggingStore{Store: idempotency.NewMemoryStore()}}).Wrap(new(debits))
 		assert.Equal(t, 503, postForm(t.Context(), h, "/", "").Code)
 		time.Sleep(time.Minute)
 		assert.Equal(t, 200, postForm(t.Context(), h, "/", "").Code)
@@ -116,7 +104,7 @@ func TestOwnersReplyStandsIfRecoverGaveUp(t *testing.T) {
 		store := &laggingStore{Store: idempotency.NewMemoryStore()}
 		store.lagged.Store(true)
 		var h http.Handler
-		h = oneCaller(t, idempotency.Config{Store: store, Recover: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}).
+		h = newMiddleware(t, idempotency.Config{Store: store, Recover: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}).
 			Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				time.Sleep(time.Minute)
 				assert.Equal(t, 500, postForm(t.Context(), h, "/", "").Code)
